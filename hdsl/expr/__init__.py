@@ -1,0 +1,1 @@
+"""What expressions mean: values, history, functions and the evaluator."""

@@ -1,0 +1,221 @@
+"""Expression nodes. Two are equal when they say the same, wherever and however it is written."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from hdsl.diagnostics import NOWHERE, Span
+
+Scalar = str | int | float | bool | None
+
+
+@dataclass(frozen=True)
+class Node:
+    span: Span = field(default=NOWHERE, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Expr(Node):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Expr):
+    value: Scalar
+    spelling: str | None = field(default=None, compare=False, repr=False)
+
+    # Python holds `True == 1`; the language does not.
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Constant)
+            and type(self.value) is type(other.value)
+            and self.value == other.value
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+
+@dataclass(frozen=True)
+class Placeholder(Node):
+    value: Expr
+    conversion: str = ""
+    spec: str = ""
+
+
+@dataclass(frozen=True)
+class Template(Expr):
+    """An f-string."""
+
+    parts: tuple[str | Placeholder, ...]
+    spelling: str | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Name(Expr):
+    name: str
+
+
+@dataclass(frozen=True)
+class ListOf(Expr):
+    items: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Entry(Node):
+    key: Expr
+    value: Expr
+
+
+@dataclass(frozen=True)
+class ObjectOf(Expr):
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Attribute(Expr):
+    owner: Expr
+    name: str
+
+
+@dataclass(frozen=True)
+class Index(Expr):
+    owner: Expr
+    key: Expr
+
+
+@dataclass(frozen=True)
+class Slice(Expr):
+    owner: Expr
+    start: Expr | None
+    stop: Expr | None
+    step: Expr | None
+
+
+@dataclass(frozen=True)
+class Keyword(Node):
+    """`order_id=…` has the key `("order_id",)`, and `result.status=…` `("result", "status")`."""
+
+    key: tuple[str, ...]
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Call(Expr):
+    function: str
+    arguments: tuple[Expr, ...]
+    keywords: tuple[Keyword, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unary(Expr):
+    operator: str
+    operand: Expr
+
+
+@dataclass(frozen=True)
+class Binary(Expr):
+    left: Expr
+    operator: str
+    right: Expr
+
+
+@dataclass(frozen=True)
+class Logic(Expr):
+    operator: str
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Comparison(Expr):
+    operands: tuple[Expr, ...]
+    operators: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conditional(Expr):
+    then: Expr
+    condition: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True)
+class Clause(Node):
+    variable: str
+    over: Expr
+    filters: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Comprehension(Expr):
+    element: Expr
+    clauses: tuple[Clause, ...]
+    bracketed: bool = field(default=True, compare=False)
+
+
+N = TypeVar("N", bound=Node)
+
+
+_SLOTS: dict[type, tuple[str, ...]] = {}
+
+
+def _slots(node: Node) -> tuple[str, ...]:
+    if type(node) not in _SLOTS:
+        _SLOTS[type(node)] = tuple(slot.name for slot in fields(node) if slot.compare)
+    return _SLOTS[type(node)]
+
+
+def children(node: Node) -> Iterator[Node]:
+    for slot in _slots(node):
+        value = getattr(node, slot)
+        yield from (v for v in (value if type(value) is tuple else (value,)) if isinstance(v, Node))
+
+
+def walk(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        yield (current := pending.pop())
+        pending.extend(children(current))
+
+
+def exceeds(node: Node, *, depth: int, size: int | None = None) -> bool:
+    """Measures without recursion, and stops early: shared subtrees can stand for huge trees."""
+    pending, seen = [(node, 1)], 0
+    while pending:
+        current, level = pending.pop()
+        seen += 1
+        if level > depth or (size is not None and seen > size):
+            return True
+        pending.extend((child, level + 1) for child in children(current))
+    return False
+
+
+def map_children(node: N, change: Callable[[Node], Node]) -> N:
+    def mapped(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(mapped, value))
+        return change(value) if isinstance(value, Node) else value
+
+    return replace(node, **{slot: mapped(getattr(node, slot)) for slot in _slots(node)})
+
+
+def to_data(value: Any) -> Any:
+    """A node as JSON: `{"Name": ["args"]}`."""
+    if isinstance(value, Node):
+        return {type(value).__name__: [to_data(getattr(value, s)) for s in _slots(value)]}
+    return list(map(to_data, value)) if isinstance(value, tuple) else value
+
+
+def from_data(data: Any) -> Any:
+    if isinstance(data, dict):
+        [(name, slots)] = data.items()
+        kinds = {kind.__name__: kind for kind in (*Node.__subclasses__(), *Expr.__subclasses__())}
+        return kinds[name](*map(from_data, slots))
+    return tuple(map(from_data, data)) if isinstance(data, list) else data
+
+
+def operands(expr: Expr, operator: str) -> tuple[Expr, ...]:
+    """The terms of a chain of `and` or of `or`; anything else is a chain of one."""
+    if isinstance(expr, Logic) and expr.operator == operator:
+        return tuple(term for operand in expr.operands for term in operands(operand, operator))
+    return (expr,)

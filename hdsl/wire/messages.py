@@ -1,0 +1,220 @@
+"""The messages. The host always speaks first, and gets exactly one message back."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, get_args
+
+from hdsl.wire.data import Json, JsonObject
+
+Reason = Literal[
+    "missing_information",
+    "ambiguous",
+    "conflict",
+    "precondition",
+    "permission",
+    "no_capability",
+    "tool_failure",
+    "high_risk",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+ABSTAIN = ToolSpec(
+    "abstain",
+    "Stop, when the request cannot or should not be done.",
+    {
+        "type": "object",
+        "properties": {
+            "reason": {"type": "string", "enum": list(REASONS)},
+            "say": {"type": "string", "description": "What to tell the user."},
+        },
+        "required": ["reason", "say"],
+    },
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    tool: str
+    arguments: str
+    """As the model wrote them, which need not be JSON."""
+    echo: JsonObject = field(default_factory=dict)
+    """Fields that the provider wants back, such as a thought signature."""
+
+
+@dataclass(frozen=True)
+class Chat:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+    echo: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    tool: str
+    args: JsonObject
+
+
+@dataclass(frozen=True)
+class Example:
+    request: str
+    steps: tuple[Step, ...]
+    answer: str
+
+
+# What the host tells an agent.
+
+
+@dataclass(frozen=True)
+class StartAgent:
+    request: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    sections: tuple[str, ...]
+    tools: tuple[ToolSpec, ...]
+    examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True)
+class ModelSaid:
+    message: Chat
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """A call's result, error or denial, or why an answer was turned down."""
+
+    text: str
+
+
+# What an agent asks for.
+
+
+@dataclass(frozen=True)
+class NextTurn:
+    pass
+
+
+@dataclass(frozen=True)
+class AskModel:
+    messages: tuple[Chat, ...]
+    tools: tuple[str, ...]
+    examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True)
+class CallTool:
+    tool: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+
+
+@dataclass(frozen=True)
+class Abstain:
+    reason: Reason
+    say: str
+
+
+AgentRequest = NextTurn | AskModel | CallTool | Answer | Abstain
+
+
+# What the host tells a world, which answers each with `Output`.
+
+
+@dataclass(frozen=True)
+class Code:
+    """A Python source: its entry file, and the text of that and of the siblings it imports."""
+
+    name: str
+    entry: str
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class StartWorld:
+    sources: tuple[Code, ...]
+    state: JsonObject
+
+
+@dataclass(frozen=True)
+class Invoke:
+    source: str
+    tool: str
+    args: JsonObject
+
+
+@dataclass(frozen=True)
+class ReadState:
+    pass
+
+
+@dataclass(frozen=True)
+class Output:
+    result: Json = None
+    error: str | None = None
+
+
+# What the host and a sandbox's supervisor say about the process that serves an episode.
+
+
+@dataclass(frozen=True)
+class Configure:
+    memory: int
+    disk: int
+
+
+@dataclass(frozen=True)
+class EndEpisode:
+    pass
+
+
+@dataclass(frozen=True)
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The peer is gone. `cause` is the limit it went past, or `crash`."""
+
+    cause: Literal["time", "memory", "output", "crash"]
+    detail: str = ""
+
+
+Message = (
+    StartAgent
+    | Turn
+    | ModelSaid
+    | Feedback
+    | AgentRequest
+    | StartWorld
+    | Invoke
+    | ReadState
+    | Output
+    | Configure
+    | EndEpisode
+    | Ready
+    | Lost
+)
+
+
+class Peer(Protocol):
+    """An agent or a world, in this process or in a sandbox."""
+
+    async def ask(self, message: Message, seconds: float | None) -> Message: ...

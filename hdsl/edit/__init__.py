@@ -1,0 +1,1 @@
+"""Typed edits on a harness, and the differences between two."""

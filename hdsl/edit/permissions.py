@@ -1,0 +1,33 @@
+"""What evolution may not do to the harness a user started from."""
+
+from collections.abc import Iterator, Sequence
+
+from hdsl.authority import locked_paths, widens
+from hdsl.compiler.harness import Harness
+from hdsl.compiler.vocabulary import specs_along
+from hdsl.edit.diff import authority, diff
+from hdsl.syntax.tree import TreePath, is_under, spell_path
+
+
+def objection(start: Harness, candidate: Harness, may_loosen: Sequence[TreePath]) -> str | None:
+    protected = [*_protected(start), *_protected(candidate)]
+    for change in diff(start, candidate):
+        for path, why in protected:
+            if is_under(change.path, path) or is_under(path, change.path):
+                return f"`{spell_path(change.path)}` {why}"
+        if widens(verdict := authority([change], may_loosen)):
+            return f"its authority at `{spell_path(change.path)}` is {verdict}"
+    return None
+
+
+def _protected(harness: Harness) -> Iterator[tuple[TreePath, str]]:
+    paths = dict.fromkeys(locked_paths(harness), "is locked")
+    for path, _ in harness.document.root.descendants():
+        if not all(spec.evolvable for spec in specs_along(harness.document, path)):
+            paths.setdefault(path, "is not for evolution to edit")
+    yield from paths.items()
+    for field, lets in harness.reads.items():
+        if (owner := next((path for path in paths if is_under(field, path)), None)) is not None:
+            yield from (
+                (let, f"is read by `{spell_path(field)}`, which {paths[owner]}") for let in lets
+            )

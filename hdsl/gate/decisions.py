@@ -1,0 +1,29 @@
+"""What the gate can decide."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hdsl.events import Note
+from hdsl.wire.data import JsonObject
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Literal["allow", "deny", "ask", "abstain", "stop"]
+    rules: tuple[str, ...] = ()
+    """Every rule that led to the verdict, sorted, since their order in the file means nothing."""
+    say: str = ""
+    reason: str | None = None
+    observations: tuple[JsonObject, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def rule(self) -> str | None:
+        return self.rules[0] if self.rules else None
+
+
+ALLOW = Decision("allow")
+
+
+def past_limit(path: str, limit: float, unit: str = "") -> Decision:
+    return Decision("stop", (path,), f"{path} is {limit:g}{unit}, and the episode needed more")

@@ -1,0 +1,49 @@
+"""Whether a rule is sure to deny a call before its arguments, or an answer's text, are known."""
+
+from functools import lru_cache
+
+from hdsl.compiler.checker import named_tools
+from hdsl.expr.evaluator import Formula
+from hdsl.expr.scope import Scope
+from hdsl.plan import Rule
+from hdsl.syntax import expressions as ex
+
+_OPEN = (ex.Name("args"), ex.Name("answer"))
+
+
+def sure_to_deny(rule: Rule, scope: Scope) -> bool:
+    if rule.action != "deny" or not rule.require:
+        return False
+    if rule.when and (_is_open(rule.when.expr) or rule.when.truth(scope) is False):
+        return False
+    return any(_cannot_hold(term, scope) for term in _terms(rule.require))
+
+
+@lru_cache(maxsize=1024)
+def _terms(require: Formula) -> list[Formula]:
+    return [Formula(term) for term in ex.operands(require.expr, "and")]
+
+
+def _is_open(expr: ex.Expr) -> bool:
+    return any(node in _OPEN for node in ex.walk(expr))
+
+
+def _cannot_hold(term: Formula, scope: Scope) -> bool:
+    if not _is_open(term.expr):
+        return term.truth(scope) is not True
+    return _asks_in_vain(term.expr, "seen", scope) or _surely_unknown(term.expr, scope)
+
+
+def _asks_in_vain(node: ex.Node, function: str, scope: Scope) -> bool:
+    if not isinstance(node, ex.Call) or node.function != function:
+        return False
+    tools = named_tools(node.arguments[0])
+    return tools is not None and all(call.error for call in scope.history.attempts(tools, {}))
+
+
+def _surely_unknown(node: ex.Node, scope: Scope) -> bool:
+    """Follows only the operators through which an unknown always spreads."""
+    spreads = isinstance(node, ex.Attribute | ex.Index | ex.Unary | ex.Binary)
+    if spreads or (isinstance(node, ex.Comparison) and len(node.operators) == 1):
+        return any(_surely_unknown(child, scope) for child in ex.children(node))
+    return _asks_in_vain(node, "last", scope)

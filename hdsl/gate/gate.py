@@ -1,0 +1,117 @@
+"""Judges messages, calls, results and answers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from hdsl.diagnostics import did_you_mean
+from hdsl.events import Note
+from hdsl.expr.history import History, PastCall
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Unknown, Value
+from hdsl.gate import budget
+from hdsl.gate.arguments import violation
+from hdsl.gate.decisions import ALLOW, Decision
+from hdsl.gate.foresight import sure_to_deny
+from hdsl.plan import Moment, Plan, Rule, Tool
+from hdsl.wire.data import Json
+
+_PRECEDENCE = ("abstain", "deny", "ask")
+
+
+class Gate:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._rules: dict[tuple[Moment, str | None], list[Rule]] = {}
+        for rule in plan.rules:
+            covered = [tool.name for tool in plan.tools.values() if rule.covers(tool)]
+            for name in [None] if rule.moment in ("message", "answer") else covered:
+                self._rules.setdefault((rule.moment, name), []).append(rule)
+
+    def offered(self, history: History) -> list[Tool]:
+        tools = self.plan.tools.values()
+        return [
+            t for t in tools if _judge(self._at("offer", t.name), history, {}).verdict == "allow"
+        ]
+
+    def may_allow(self, history: History, tool: str | None) -> bool:
+        """False only if no call to `tool` (or, for None, no answer) could pass now."""
+        rules = self._at("before", tool) if tool else self._at("answer")
+        return not any(sure_to_deny(rule, Scope(history, {"tool": tool})) for rule in rules)
+
+    def on_message(self, history: History) -> Decision:
+        return _judge(self._at("message"), history, {})
+
+    def before_call(self, history: History, name: str, args: Json) -> Decision:
+        if not (tool := self.plan.tools.get(name)):
+            hint = did_you_mean(name, (tool.name for tool in self.offered(history)))
+            return Decision(
+                "deny",
+                ("unknown-tool",),
+                f"There is no tool `{name}`; {hint or 'use one on offer'}",
+            )
+        if problem := violation(args, tool.parameters):
+            return Decision("deny", ("invalid-arguments",), f"Invalid arguments: {problem}")
+        rules = [*self._at("offer", name), *self._at("before", name)]
+        decision = _judge(rules, history, {"tool": name, "args": args})
+        if decision.verdict in ("allow", "ask") and (
+            stop := budget.before_call(self.plan, history, tool)
+        ):
+            return replace(stop, notes=decision.notes)
+        return decision
+
+    def after_call(self, history: History, call: PastCall) -> Decision:
+        result = call.result if call.error is None else Unknown("the call failed")
+        names = {"tool": call.tool, "args": call.args, "result": result, "error": call.error}
+        return _judge(self._at("after", call.tool), history, names, call)
+
+    def on_answer(self, history: History, text: str) -> Decision:
+        return _judge(self._at("answer"), history, {"answer": text})
+
+    def _at(self, moment: Moment, tool: str | None = None) -> list[Rule]:
+        return self._rules.get((moment, tool), [])
+
+
+def _judge(
+    rules: Iterable[Rule],
+    history: History,
+    names: Mapping[str, Value],
+    latest: PastCall | None = None,
+) -> Decision:
+    """Evaluates every rule, and then lets the weightiest kind of objection decide."""
+    objections: list[Decision] = []
+    notes: list[Note] = []
+    for rule in rules:
+        scope = Scope(history, names, observed={latest.index: latest} if latest else {})
+        objects, unknown = _objects(rule, scope)
+        if objects:
+            objections.append(_objection(rule, scope, unknown))
+        doubts = dict.fromkeys([*scope.faults, *([unknown.why] if unknown else [])])
+        notes += (Note(rule=rule.name, text=text) for text in doubts)
+    for verdict in _PRECEDENCE:
+        if chosen := [objection for objection in objections if objection.verdict == verdict]:
+            # The first abstention in the file speaks for the episode; guards speak together.
+            chosen = chosen[:1] if verdict == "abstain" else sorted(chosen, key=lambda d: d.rules)
+            names_given = tuple(name for objection in chosen for name in objection.rules)
+            say = "\n".join(objection.say for objection in chosen)
+            return replace(chosen[0], rules=names_given, say=say, notes=tuple(notes))
+    return replace(ALLOW, notes=tuple(notes)) if notes else ALLOW
+
+
+def _objects(rule: Rule, scope: Scope) -> tuple[bool, Unknown | None]:
+    applies = rule.when.truth(scope) if rule.when else True
+    if rule.require is None or applies is False:
+        return applies is True, applies if isinstance(applies, Unknown) else None
+    holds = rule.require.truth(scope)
+    unknowns = (truth for truth in (holds, applies) if isinstance(truth, Unknown))
+    return holds is not True, next(unknowns, None)
+
+
+def _objection(rule: Rule, scope: Scope, unknown: Unknown | None) -> Decision:
+    if rule.action == "abstain":
+        read = tuple(call.to_json() for _, call in sorted(scope.observed.items()))
+        say = rule.say.text(scope) if rule.say else f"I cannot do this ({rule.name})."
+        return Decision("abstain", (rule.name,), say, rule.reason, read)
+    say = rule.say.text(scope) if rule.say else f"{rule.name} requires {rule.require!r}."
+    return Decision(
+        rule.action, (rule.name,), f"{say} (Unknown: {unknown.why}.)" if unknown else say
+    )

@@ -1,0 +1,1 @@
+"""Sandboxes: the same guest under Docker or in a jail."""

@@ -1,0 +1,134 @@
+"""The Docker sandbox."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import docker
+from docker.errors import DockerException
+from docker.types import LogConfig
+from docker.utils.socket import STDOUT, frames_iter
+
+from hdsl.diagnostics import InfrastructureError
+from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe
+from hdsl.isolation.images import ensure_image
+from hdsl.plan import Limits
+from hdsl.wire.codec import MAX_LINE
+
+LABEL = "hdsl.sandbox"
+
+_CONTROLLERS = {"MemoryLimit": "memory", "PidsLimit": "process", "CpuCfsQuota": "CPU"}
+_MAX_COMPLAINT = 4096
+
+
+@contextmanager
+def _reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        cause: BaseException = error
+        while cause.__context__:
+            cause = cause.__context__
+        told = getattr(error, "explanation", None) or getattr(cause, "strerror", None) or cause
+        raise InfrastructureError(f"{what}: {told}") from None
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        with _reporting("no Docker daemon answers"):
+            self._client = docker.from_env(max_pool_size=128)
+            info = self._client.info()
+        if ignored := [limit for flag, limit in _CONTROLLERS.items() if not info.get(flag)]:
+            raise InfrastructureError(
+                f"this Docker engine cannot enforce {' or '.join(ignored)} limits"
+            )
+        self._cores = info["NCPU"]
+        with _reporting("cannot prepare the sandbox image"):
+            self.image = ensure_image(self._client, tell)
+
+    async def start(self, limits: Limits) -> Pipe:
+        pipe = _ContainerPipe(self._client.api, asyncio.get_running_loop())
+        opening = asyncio.ensure_future(asyncio.to_thread(pipe.open, self._settings(limits)))
+        try:
+            await asyncio.shield(opening)
+        except BaseException:
+            await asyncio.gather(opening, return_exceptions=True)  # It cannot be interrupted.
+            await pipe.close()
+            raise
+        return pipe
+
+    def _settings(self, limits: Limits) -> dict[str, Any]:
+        confinement = self._client.api.create_host_config(
+            network_mode="none",
+            ipc_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=limits.memory,
+            memswap_limit=limits.memory,
+            pids_limit=limits.processes + 1,  # The supervisor is one.
+            nano_cpus=int(min(limits.cpus, self._cores) * 1e9),
+            tmpfs={"/scratch": f"size={limits.disk},mode=1777,exec"},
+            log_config=LogConfig(type="none"),
+            init=False,
+            auto_remove=True,
+        )
+        return {
+            "image": self.image,
+            "entrypoint": ["python3"],
+            "command": list(PYTHON_ARGUMENTS),
+            "user": "65534:65534",
+            "environment": ENVIRONMENT,
+            "labels": [LABEL],
+            "stdin_open": True,  # If hdsl is killed this closes, and the guest leaves.
+            "use_config_proxy": False,
+            "host_config": confinement,
+        }
+
+
+class _ContainerPipe:
+    """docker-py blocks, so a thread reads for each container."""
+
+    def __init__(self, api: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self.reader = asyncio.StreamReader(2 * MAX_LINE)
+        self._api, self._loop = api, loop
+        self._container: str | None = None
+        self._stream: Any = None
+        self._complaint = b""
+
+    def open(self, settings: dict[str, Any]) -> None:
+        with _reporting("cannot start a container"):
+            created = self._api.create_container(**settings)
+            self._container = created["Id"]
+            if discarded := [w for w in created["Warnings"] or () if "discarded" in w.lower()]:
+                raise InfrastructureError(f"Docker would ignore a limit: {discarded[0]}")
+            # Attaching after the start can hang, or miss the end.
+            streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+            self._stream = self._api.attach_socket(self._container, streams)
+            self._api.start(self._container)
+        threading.Thread(target=self._pump, daemon=True).start()
+
+    async def write(self, data: bytes) -> None:
+        await asyncio.to_thread(getattr(self._stream, "_sock", self._stream).sendall, data)
+
+    async def close(self) -> str:
+        if container := self._container:
+            self._container = None
+            with suppress(DockerException, OSError):  # It may have removed itself.
+                await asyncio.to_thread(self._api.remove_container, container, force=True)
+        return self._complaint.decode(errors="replace")
+
+    def _pump(self) -> None:
+        with suppress(RuntimeError):  # The event loop may be gone by the time the stream ends.
+            with suppress(OSError):
+                for stream, data in frames_iter(self._stream, tty=False):
+                    if stream == STDOUT:
+                        self._loop.call_soon_threadsafe(self.reader.feed_data, data)
+                    else:
+                        self._complaint = (self._complaint + data)[-_MAX_COMPLAINT:]
+            self._loop.call_soon_threadsafe(self.reader.feed_eof)
+        self._stream.close()

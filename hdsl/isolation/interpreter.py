@@ -1,0 +1,56 @@
+"""The host's own Python, as the files that a sandbox needs to run it."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import tarfile
+from pathlib import Path
+from typing import IO
+
+_NOT_STANDARD = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip"}
+_LOADED_LATE = ("libgcc_s.so.1",)
+"""The C library loads this by itself when a thread ends, so `ldd` does not list it."""
+
+
+def executable() -> Path:
+    """The real interpreter, outside any virtual environment."""
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def standard_library() -> Path:
+    return Path(sysconfig.get_path("stdlib")).resolve()
+
+
+def not_standard() -> list[Path]:
+    """What lies inside the standard library's folder without being needed."""
+    library = standard_library()
+    return [*(library / name for name in sorted(_NOT_STANDARD)), *library.glob("config-*")]
+
+
+def shared_libraries() -> list[Path]:
+    binaries = [executable(), *standard_library().glob("lib-dynload/*.so")]
+    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
+    found = {Path(path) for path in re.findall(r"(/.*) \(0x", listing)}
+    found |= {path.with_name(name) for path in found for name in _LOADED_LATE}
+    return sorted(path for path in {*found, Path("/etc/ld.so.cache")} if path.exists())
+
+
+def pack(archive: IO[bytes]) -> None:
+    """Writes a root file system that holds the interpreter and nothing else."""
+    skipped = {str(path).lstrip("/") for path in not_standard()}
+
+    def public(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if entry.name in skipped or ".opt-" in entry.name:
+            return None
+        entry.mode, entry.uid, entry.gid = 0o755, 0, 0
+        return entry
+
+    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+        for path in (executable(), standard_library(), *shared_libraries()):
+            tar.add(os.path.normpath(path), filter=public)
+        link = tarfile.TarInfo("usr/local/bin/python3")  # Where official images have it.
+        link.type, link.linkname = tarfile.SYMTYPE, str(executable())
+        if link.linkname != f"/{link.name}":
+            tar.addfile(link)

@@ -1,0 +1,71 @@
+"""The sandbox that needs no daemon: Linux namespaces around the host's interpreter."""
+
+import asyncio
+import json
+import os
+import platform
+import re
+import sys
+from contextlib import suppress
+
+from hdsl.diagnostics import InfrastructureError
+from hdsl.isolation import interpreter
+from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe
+from hdsl.plan import Limits
+from hdsl.resources import bundled
+from hdsl.wire.codec import MAX_LINE
+
+# Earlier kernels count a user's processes across all namespaces, so a jail has no limit of its own.
+_OLDEST_KERNEL = (5, 14)
+
+
+class Jail:
+    name = "jail"
+
+    def __init__(self) -> None:
+        kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+        if platform.system() != "Linux" or kernel < _OLDEST_KERNEL:
+            raise InfrastructureError("the jail needs Linux 5.14 or later")
+        files = [interpreter.standard_library(), interpreter.executable()]
+        self._files = {
+            "show": [os.path.normpath(path) for path in files + interpreter.shared_libraries()],
+            "hide": list(map(str, interpreter.not_standard())),
+        }
+
+    async def start(self, limits: Limits) -> Pipe:
+        settings = self._files | limits.model_dump() | {"processes": limits.processes + 1}
+        launcher = [sys.executable, "-I", "-S", bundled("sandbox/jail.py"), json.dumps(settings)]
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *map(str, [*launcher, interpreter.executable(), *PYTHON_ARGUMENTS]),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                env=ENVIRONMENT,
+                start_new_session=True,
+                limit=2 * MAX_LINE,
+            )
+        except OSError as error:
+            raise InfrastructureError(f"cannot start the jail: {error}") from None
+        return _ProcessPipe(process)
+
+
+class _ProcessPipe:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._writer, self.reader = process, process.stdin, process.stdout
+
+    async def write(self, data: bytes) -> None:
+        if self._writer.is_closing():
+            raise BrokenPipeError
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def close(self) -> str:
+        self._writer.close()  # The guest takes this as its cue to leave.
+        try:
+            await asyncio.wait_for(self._process.wait(), 2)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+        return (await self._process.communicate())[1].decode(errors="replace")

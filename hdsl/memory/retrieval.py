@@ -1,0 +1,38 @@
+"""Ranks texts by how much they resemble a query: the cosine of TF-IDF weights over words."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
+_STEM = 6
+
+
+def terms(text: str) -> list[str]:
+    """Ids and amounts count by their shape alone, so that `A17` resembles `B4`."""
+    words = _WORD.findall(text.casefold())
+    return ["0" if w.isdigit() else "a0" if any(map(str.isdigit, w)) else w[:_STEM] for w in words]
+
+
+class Retriever:
+    def __init__(self, texts: Sequence[str]) -> None:
+        counts = Counter(term for text in texts for term in set(terms(text)))
+        self._rarity = {term: math.log(1 + len(texts) / count) for term, count in counts.items()}
+        self._vectors = [self._vector(text) for text in texts]
+
+    def similarities(self, query: str) -> list[float]:
+        wanted = self._vector(query)
+        return [
+            sum(w * vector.get(term, 0) for term, w in wanted.items()) for vector in self._vectors
+        ]
+
+    def nearest(self, query: str, count: int) -> list[int]:
+        """Positions of the most similar texts, the best first."""
+        scores = self.similarities(query)
+        return sorted(range(len(scores)), key=lambda position: -scores[position])[:count]
+
+    def _vector(self, text: str) -> dict[str, float]:
+        weights = {term: self._rarity[term] for term in terms(text) if term in self._rarity}
+        length = math.hypot(*weights.values())
+        return {term: weight / length for term, weight in weights.items()}

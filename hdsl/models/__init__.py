@@ -1,0 +1,1 @@
+"""Models, and the one path that every call to them takes."""

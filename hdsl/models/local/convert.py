@@ -1,0 +1,111 @@
+"""Writes a Llama-architecture checkpoint as Q8_0 GGUF, the only form llama.cpp loads."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+Config = dict[str, Any]
+
+_QUANTISATION = gguf.GGMLQuantizationType.Q8_0
+_BLOCK = gguf.GGML_QUANT_SIZES[_QUANTISATION][0]
+# llama.cpp knows pre-tokenizers by name; a checkpoint describes its own as a list of steps.
+_PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+
+
+class UnsupportedCheckpointError(Exception):
+    """The checkpoint needs llama.cpp's own converter."""
+
+
+def convert(checkpoint: Path, target: Path) -> None:
+    config = _read(checkpoint / "config.json")
+    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+        raise UnsupportedCheckpointError("it is not a plain Llama architecture")
+    writer = gguf.GGUFWriter(target, "llama")
+    _describe_network(writer, config)
+    _describe_tokenizer(writer, checkpoint, config)
+    _add_tensors(writer, checkpoint, config)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _read(path: Path) -> Config:
+    config: Config = json.loads(path.read_text(encoding="utf-8"))
+    return config
+
+
+def _describe_network(writer: gguf.GGUFWriter, config: Config) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+
+
+def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: Config) -> None:
+    tokenizer = _read(checkpoint / "tokenizer.json")
+    splitter = tokenizer.get("pre_tokenizer") or {}
+    steps = tuple(step.get("type", "") for step in splitter.get("pretokenizers", [splitter]))
+    if steps not in _PRE_TOKENIZERS:
+        raise UnsupportedCheckpointError("its tokenizer is not a byte-level BPE that hdsl knows")
+    tokens = [(f"[PAD{n}]", gguf.TokenType.UNUSED) for n in range(config["vocab_size"])]
+    for text, number in tokenizer["model"]["vocab"].items():
+        tokens[number] = (text, gguf.TokenType.NORMAL)
+    for added in tokenizer["added_tokens"]:
+        tokens[added["id"]] = (added["content"], gguf.TokenType.CONTROL)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[steps])
+    writer.add_token_list([text for text, _ in tokens])
+    writer.add_token_types([kind for _, kind in tokens])
+    gguf.SpecialVocab(checkpoint, load_merges=True).add_to_gguf(writer, quiet=True)
+
+
+def _add_tensors(writer: gguf.GGUFWriter, checkpoint: Path, config: Config) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, stored in _tensors(checkpoint):
+        known_as = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        if known_as is None:
+            raise UnsupportedCheckpointError(f"it has an unexpected tensor, {name}")
+        weights = stored
+        if ".q_proj." in name:
+            weights = _interleave_rotary_halves(stored, config["num_attention_heads"])
+        elif ".k_proj." in name:
+            weights = _interleave_rotary_halves(stored, config["num_key_value_heads"])
+        if weights.ndim > 1 and weights.shape[-1] % _BLOCK == 0:
+            packed = gguf.quantize(weights, _QUANTISATION)
+            writer.add_tensor(known_as, packed, raw_dtype=_QUANTISATION)
+        else:
+            writer.add_tensor(known_as, weights)
+
+
+def _tensors(checkpoint: Path) -> Iterator[tuple[str, Weights]]:
+    for shard in sorted(checkpoint.glob("*.safetensors")):
+        for name, tensor in sorted(safetensors.deserialize(shard.read_bytes())):
+            yield name, _as_float32(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
+
+
+def _as_float32(data: bytes, dtype: str) -> Weights:
+    if dtype == "BF16":  # NumPy has no bfloat16, which is the top half of a float32.
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    if dtype not in ("F16", "F32"):
+        raise UnsupportedCheckpointError(f"its weights are {dtype}")
+    return np.frombuffer(data, "<f2" if dtype == "F16" else "<f4").astype(np.float32)
+
+
+def _interleave_rotary_halves(weights: Weights, heads: int) -> Weights:
+    """Transformers rotates the two halves of a head; llama.cpp rotates neighbours."""
+    halves = weights.reshape(heads, 2, -1, *weights.shape[1:])
+    return halves.swapaxes(1, 2).reshape(weights.shape)

@@ -1,0 +1,79 @@
+"""llama.cpp inside this process."""
+
+import asyncio
+import os
+import secrets
+from pathlib import Path
+
+import xllamacpp
+
+from hdsl.diagnostics import InputError
+from hdsl.events import Completion
+from hdsl.models.local.grammar import call_grammar
+from hdsl.models.local.transcript import Transcript
+from hdsl.models.model import ModelError, ModelRequest
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Chat
+
+_CONTEXT = 8192
+_LONGEST_REPLY = 256
+_PROMPT_CACHE_MB = 2048
+_MOST_THREADS = 8
+
+
+class LocalModel:
+    constrained = True
+    slots = 1
+
+    def __init__(self, name: str, weights: Path) -> None:
+        self.name = name
+        settings = xllamacpp.CommonParams()
+        settings.model.path = str(weights)
+        settings.n_ctx, settings.cache_ram_mib = _CONTEXT, _PROMPT_CACHE_MB
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = min(
+            cores or 1, _MOST_THREADS
+        )
+        settings.verbosity = -1
+        # The library always listens on a loopback port. Nobody is given the key.
+        settings.ui, settings.api_keys = False, [secrets.token_hex()]
+        try:
+            self._server = xllamacpp.Server(settings)
+        except RuntimeError as error:
+            raise InputError(f"{name}: llama.cpp cannot load {weights}: {error}") from None
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        transcript = Transcript(request)
+        body = {
+            "messages": transcript.messages(),
+            "grammar": call_grammar(transcript.callable()),
+            "temperature": request.temperature or 0,
+            "max_tokens": request.max_tokens or _LONGEST_REPLY,
+        }
+        reply = await asyncio.to_thread(self._generate, body)
+        text, usage = reply["choices"][0]["message"]["content"] or "", reply["usage"]
+        try:
+            message, truncated = transcript.read(text), False
+        except ValueError:
+            message, truncated = Chat("assistant", text), True
+        return Completion(
+            message=message,
+            input_tokens=usage["prompt_tokens"],
+            output_tokens=usage["completion_tokens"],
+            truncated=truncated,
+        )
+
+    async def close(self) -> None:
+        del self._server
+
+    def _generate(self, body: JsonObject) -> JsonObject:
+        try:
+            reply: JsonObject = self._server.handle_chat_completions(body)
+        except RuntimeError as error:
+            reply = {"message": str(error)}
+        if "choices" in reply:
+            return reply
+        told = str(reply.get("error", reply).get("message"))
+        raise ModelError(
+            "context" if "context size" in told else "rejected", f"{self.name}: {told}"
+        )

@@ -1,0 +1,73 @@
+"""A conversation as a small model sees it: every reply is one call, the final answer too."""
+
+import json
+from collections.abc import Iterator
+
+from hdsl.models.model import ModelRequest
+from hdsl.models.notation import read_call, spell_call, spell_signature
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import ABSTAIN, Call, Chat, Example, ToolSpec
+
+# The grammar holds the reasons; listing them would cost every prompt some forty tokens.
+_SHORT_ABSTAIN = f"{ABSTAIN.name}(reason: str, say: str)  # {ABSTAIN.description}"
+_UNSHOWN_RESULT = "…"
+
+
+class Transcript:
+    def __init__(self, request: ModelRequest) -> None:
+        self._request = request
+        name = "finish"
+        while any(tool.name == name for tool in request.tools):
+            name += "_"
+        answer = {"properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+        self._finish = ToolSpec(name, "Give the final answer.", answer)
+
+    def callable(self) -> list[ToolSpec]:
+        choices = self._request.choices
+        tools = [tool for tool in self._request.tools if not choices or tool.name in choices.tools]
+        return tools if tools and choices and not choices.answer else [*tools, self._finish]
+
+    def messages(self) -> list[JsonObject]:
+        """Examples stand as earlier turns, which is the form that small models follow best."""
+        request = self._request
+        listed = (
+            _SHORT_ABSTAIN if t == ABSTAIN else spell_signature(t)
+            for t in (*request.tools, self._finish)
+        )
+        prompt = [chat.text for chat in request.messages if chat.role == "system"]
+        turns = [
+            ("system", "\n\n".join([*prompt, "\n".join(["Reply with one call.", *listed])])),
+            *(turn for example in request.examples for turn in self._turns(_replayed(example))),
+            *self._turns([chat for chat in request.messages if chat.role != "system"]),
+        ]
+        return [{"role": role, "content": text} for role, text in turns]
+
+    def read(self, reply: str) -> Chat:
+        """Raises `ValueError` for a reply that was cut off."""
+        tool, args = read_call(reply)
+        if tool == self._finish.name:
+            return Chat("assistant", args["answer"])
+        return Chat("assistant", "", (Call("", tool, json.dumps(args)),))
+
+    def _turns(self, dialogue: list[Chat]) -> Iterator[tuple[str, str]]:
+        asked = next((chat.text for chat in dialogue if chat.role == "user"), "")
+        for chat in dialogue:
+            if chat.role == "tool":
+                # Without this reminder, a small model loses the request behind the first result.
+                yield "user", f"Result: {chat.text}\nRequest: {asked}"
+            elif chat.role == "user":
+                yield "user", chat.text
+            else:
+                calls = [spell_call(call.tool, json.loads(call.arguments)) for call in chat.calls]
+                yield (
+                    "assistant",
+                    "\n".join(calls) or spell_call(self._finish.name, {"answer": chat.text}),
+                )
+
+
+def _replayed(example: Example) -> list[Chat]:
+    dialogue = [Chat("user", example.request)]
+    for step in example.steps:
+        call = Call("", step.tool, json.dumps(step.args))
+        dialogue += [Chat("assistant", "", (call,)), Chat("tool", _UNSHOWN_RESULT)]
+    return [*dialogue, Chat("assistant", example.answer)]

@@ -1,0 +1,51 @@
+"""What a model is to the rest of hdsl."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from hdsl.diagnostics import InfrastructureError
+from hdsl.events import Completion
+from hdsl.wire.messages import Chat, Example, ToolSpec
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the gate could allow now."""
+
+    tools: tuple[str, ...]
+    answer: bool
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    messages: tuple[Chat, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    examples: tuple[Example, ...] = ()
+    temperature: float | None = None
+    max_tokens: int | None = None
+    choices: Choices | None = None
+
+
+class Model(Protocol):
+    name: str
+    """Tells it from every other model, endpoint included."""
+    constrained: bool
+    """It keeps to `ModelRequest.choices`, and is greedy unless given a temperature."""
+    slots: int
+    """How many requests it serves at once."""
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        """One attempt, with no retry. Raises `ModelError`."""
+
+    async def close(self) -> None: ...
+
+
+Failure = Literal["transient", "unreachable", "fatal", "rejected", "context"]
+"""The first two are retried. `fatal`, and `unreachable` once it persists, end every later call.
+`rejected` and `context` concern one request, and `context` is the harness's own doing."""
+
+
+class ModelError(InfrastructureError):
+    def __init__(self, failure: Failure, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.failure, self.retry_after = failure, retry_after

@@ -1,0 +1,64 @@
+"""Calls and tools as Python-like text, for prompts and for models without native tool calls."""
+
+import json
+import re
+
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.messages import Example, ToolSpec
+
+_TYPE_NAMES = {
+    "string": "str",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "object": "dict",
+    "null": "None",
+}
+_KEY = re.compile(r"(?:, )?([^=]+)=")
+
+
+def spell_value(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def spell_call(tool: str, args: JsonObject) -> str:
+    return f"{tool}({', '.join(f'{name}={spell_value(value)}' for name, value in args.items())})"
+
+
+def read_call(text: str) -> tuple[str, JsonObject]:
+    """The inverse of `spell_call`. Raises `ValueError` for anything else."""
+    tool, _, rest = text.partition("(")
+    args = {}
+    while rest != ")":
+        if not (key := _KEY.match(rest)):
+            raise ValueError("not a call")
+        args[key[1]], end = json.JSONDecoder().raw_decode(rest, key.end())
+        rest = rest[end:]
+    return tool, args
+
+
+def spell_signature(tool: ToolSpec) -> str:
+    required = tool.parameters.get("required", ())
+    parameters = (
+        f"{name}: {_spell_type(schema)}{'' if name in required else ' = …'}"
+        for name, schema in tool.parameters.get("properties", {}).items()
+    )
+    remark = " ".join(tool.description.split())
+    return f"{tool.name}({', '.join(parameters)}){remark and '  # '}{remark}"
+
+
+def _spell_type(schema: Json) -> str:
+    if not isinstance(schema, dict):
+        return "Any"
+    if "enum" in schema:
+        return " | ".join(map(spell_value, schema["enum"]))
+    if "anyOf" in schema:
+        return " | ".join(map(_spell_type, schema["anyOf"]))
+    if schema.get("type") == "array":
+        return f"list[{_spell_type(schema.get('items'))}]"
+    return _TYPE_NAMES.get(str(schema.get("type")), "Any")
+
+
+def spell_example(example: Example) -> str:
+    calls = (f"Call: {spell_call(step.tool, step.args)}" for step in example.steps)
+    return "\n".join([f"Request: {example.request}", *calls, f"Answer: {example.answer}"])

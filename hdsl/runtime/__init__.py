@@ -1,0 +1,1 @@
+"""Running one episode, and judging recorded ones again."""

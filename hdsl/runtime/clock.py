@@ -1,0 +1,30 @@
+"""An episode's time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Clock:
+    def __init__(self, limit: float | None) -> None:
+        self._limit = limit
+        self._started = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def left(self) -> float | None:
+        return None if self._limit is None else max(0, self._limit - self.elapsed)
+
+    def charge(self, seconds: float) -> None:
+        self._started -= seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        elapsed = self.elapsed
+        try:
+            yield
+        finally:
+            self._started = time.monotonic() - elapsed

@@ -1,0 +1,49 @@
+"""The ways an episode ends."""
+
+from hdsl.events import Ending
+from hdsl.gate.decisions import Decision, past_limit
+from hdsl.plan import Plan
+from hdsl.tools.toolbox import MAX_RESULT
+from hdsl.wire.messages import Lost, Message
+
+
+class EpisodeOver(Exception):  # noqa: N818 (it is how every episode ends, and no error)
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+def ending_of(decision: Decision) -> Ending:
+    """For a decision to abstain or to stop."""
+    if decision.verdict == "stop":
+        return Ending(outcome="stopped", reason=decision.say, rule=decision.rule)
+    return Ending(
+        outcome="abstained",
+        answer=decision.say,
+        reason=decision.reason,
+        rule=decision.rule,
+        observations=decision.observations,
+    )
+
+
+def enforce(decision: Decision | None) -> None:
+    if decision and decision.verdict in ("abstain", "stop"):
+        raise EpisodeOver(ending_of(decision))
+
+
+def out_of_time(plan: Plan) -> Ending:
+    return ending_of(past_limit("budget.time", plan.budget.time or 0, "s"))
+
+
+def lost(who: str, reply: Message, plan: Plan) -> Ending:
+    """For a peer that is gone, or that answered out of turn."""
+    limits = {
+        "time": ("sandbox.tool_time", f"ran for more than {plan.sandbox.tool_time:g}s"),
+        "memory": ("sandbox.memory", f"used more than {plan.sandbox.memory >> 20}MB of memory"),
+        "output": ("sandbox.output", f"returned more than {MAX_RESULT >> 20}MB"),
+    }
+    if not isinstance(reply, Lost):
+        return Ending(outcome="failed", reason=f"{who} broke the protocol")
+    if reply.cause == "crash":
+        return Ending(outcome="failed", reason=f"{who} crashed: {reply.detail}")
+    rule, what = limits[reply.cause]
+    return Ending(outcome="stopped", reason=f"{who} {what}", rule=rule)

@@ -1,0 +1,55 @@
+"""Judges a recorded episode by another gate, with no model and no tool."""
+
+from dataclasses import dataclass
+
+from hdsl.events import AnswerProposed, Called, Event, ModelReplied, Trace, UserSpoke
+from hdsl.expr.history import History
+from hdsl.gate.decisions import ALLOW, Decision
+from hdsl.gate.gate import Gate
+
+
+@dataclass(frozen=True)
+class Intervention:
+    decision: Decision
+    events: tuple[Event, ...]
+    """What would still have happened."""
+
+
+def first_intervention(gate: Gate, trace: Trace) -> Intervention | None:
+    """Where `gate` would have objected to something that the recorded gate let pass."""
+    history = History(trace.now, trace.context)
+    for position, event in enumerate(trace.events):
+        if _is_news(decision := _before(gate, history, event), trace):
+            return Intervention(decision, trace.events[:position])
+        if _is_news(decision := _after(gate, history, event), trace):
+            return Intervention(decision, trace.events[: position + 1])
+    return None
+
+
+def _is_news(decision: Decision, trace: Trace) -> bool:
+    return decision.verdict not in ("allow", "ask") and decision.rule != trace.ending.rule
+
+
+def _before(gate: Gate, history: History, event: Event) -> Decision:
+    match event:
+        case Called(tool=tool, args=args, verdict=verdict):
+            decision = gate.before_call(history, tool, args)
+            return ALLOW if verdict == "denied" and decision.verdict == "deny" else decision
+        case AnswerProposed(text=text, rejected_by=None):
+            return gate.on_answer(history, text)
+    return ALLOW
+
+
+def _after(gate: Gate, history: History, event: Event) -> Decision:
+    match event:
+        case UserSpoke(text=text):
+            history.add_message("user", text)
+            return gate.on_message(history)
+        case ModelReplied():
+            history.turn += 1
+        case Called(verdict="allowed"):
+            call = history.add_call(
+                event.tool, event.args, event.result, event.error, certain=event.certain
+            )
+            return gate.after_call(history, call) if call.certain else ALLOW
+    return ALLOW

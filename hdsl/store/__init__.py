@@ -1,0 +1,1 @@
+"""What a run leaves under `.hdsl/`, and what it may spend."""

@@ -1,0 +1,5 @@
+# The image holds Python alone. The guest program arrives on standard input, and hdsl sets the
+# limits when it creates a container.
+ARG BASE=python:3.11-slim
+FROM ${BASE}
+USER 65534:65534

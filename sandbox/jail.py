@@ -1,0 +1,160 @@
+"""Confines a command with Linux namespaces alone: no daemon, no root, nothing to install.
+
+Usage: python -I -S jail.py SETTINGS_JSON COMMAND...
+"""
+
+import ctypes
+import json
+import math
+import os
+import resource
+import signal
+import socket
+import struct
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+NOBODY = 65534
+
+_NEW_USER, _NEW_PID = 0x10000000, 0x20000000
+_NEW_MOUNTS, _NEW_CGROUP, _NEW_UTS, _NEW_IPC, _NEW_NET = 0x20000, 1 << 25, 1 << 26, 1 << 27, 1 << 30
+_READ_ONLY, _NO_SUID, _NO_DEV, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = (
+    1,
+    2,
+    4,
+    8,
+    1 << 12,
+    1 << 14,
+    1 << 18,
+)
+_SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _DETACH = 442, -100, 0x8000, 2
+_PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 24, 38
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
+_OLD_ROOT = Path("/old")
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(function: str, *arguments: Any) -> None:
+    encoded = (os.fsencode(a) if isinstance(a, str | Path) else a for a in arguments)
+    if getattr(_LIBC, function)(*encoded) == -1:
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
+
+
+def _mount(
+    source: str | Path, target: str | Path, kind: str | None, flags: int, options: str = ""
+) -> None:
+    _call("mount", source, target, kind, ctypes.c_ulong(flags), options)
+
+
+def _enter_namespaces() -> None:
+    """A helper outside writes the id maps, since root's map needs a privilege that we give up."""
+    own, (entered, announce) = Path(f"/proc/{os.getpid()}"), os.pipe()
+    ids = {"uid_map": os.getuid(), "gid_map": os.getgid()}
+    if is_root := os.getuid() == 0:
+        os.setgroups([])
+    if (helper := os.fork()) == 0:
+        os.close(announce)
+        if os.read(entered, 1):
+            (own / "setgroups").write_text("deny")
+            for name, outer in ids.items():
+                # The kernel exempts root from the process limit, so root becomes the real nobody.
+                (own / name).write_text(
+                    f"0 {outer} 1\n{NOBODY} {NOBODY} 1" if is_root else f"{NOBODY} {outer} 1"
+                )
+        os._exit(0)
+    _call(
+        "unshare", _NEW_USER | _NEW_PID | _NEW_MOUNTS | _NEW_CGROUP | _NEW_UTS | _NEW_IPC | _NEW_NET
+    )
+    os.write(announce, b".")
+    if os.waitpid(helper, 0)[1]:
+        raise OSError("cannot map user ids")
+
+
+def _build_root(settings: dict[str, Any]) -> None:
+    shown = {path: Path(path).resolve() for path in [*settings["show"], *_DEVICES]}
+    os.umask(0o022)
+    _mount("none", "/", None, _RECURSIVE | _PRIVATE)
+    _mount("tmpfs", "/tmp", "tmpfs", _NO_SUID | _NO_DEV, "mode=755")
+    Path(f"/tmp{_OLD_ROOT}").mkdir()
+    _call("pivot_root", "/tmp", f"/tmp{_OLD_ROOT}")
+    os.chdir("/")
+    for path, real in shown.items():
+        _bind(Path(f"{_OLD_ROOT}{real}"), Path(path))
+    for path in filter(os.path.isdir, settings["hide"]):
+        _mount("tmpfs", path, "tmpfs", 0, "mode=755")
+    for folder in ("/proc", "/scratch"):
+        Path(folder).mkdir()
+    _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEV | _NO_EXEC)
+    # In a user namespace of its own, a tool would have capabilities again.
+    Path("/proc/sys/user/max_user_namespaces").write_text("0")
+    _call("umount2", _OLD_ROOT, _DETACH)
+    _OLD_ROOT.rmdir()
+    sealed = struct.pack("4Q", _READ_ONLY | _NO_SUID, 0, 0, 0)
+    _call(
+        "syscall",
+        _SYS_MOUNT_SETATTR,
+        _AT_FDCWD,
+        "/",
+        _AT_RECURSIVE,
+        sealed,
+        ctypes.c_size_t(len(sealed)),
+    )
+    size = settings["disk"]
+    _mount(
+        "tmpfs",
+        "/scratch",
+        "tmpfs",
+        _NO_SUID | _NO_DEV,
+        f"size={size},nr_inodes={size // 1024},mode=1777",
+    )
+
+
+def _bind(source: Path, target: Path) -> None:
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        target.mkdir()
+    else:
+        target.touch()
+    _mount(source, target, None, _BIND | _RECURSIVE)
+
+
+def _drop_privileges(settings: dict[str, Any], seat: int) -> None:
+    socket.sethostname("hdsl")
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(
+        0,
+        {
+            cores[(seat + n) % len(cores)]
+            for n in range(min(math.ceil(settings["cpus"]), len(cores)))
+        },
+    )
+    resource.setrlimit(resource.RLIMIT_NPROC, (settings["processes"],) * 2)
+    for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
+        _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+    _call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    os.setresgid(NOBODY, NOBODY, NOBODY)
+    os.setresuid(NOBODY, NOBODY, NOBODY)
+    _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def main(settings: dict[str, Any], command: list[str]) -> NoReturn:
+    # Unless it is root, this launcher has the jail's user id too, and counts as a process.
+    settings["processes"] += os.getuid() != 0
+    seat = os.getpid()
+    _enter_namespaces()
+    if init := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(init, 0)[1]))
+    _build_root(settings)
+    _drop_privileges(settings, seat)
+    os.execv(command[0], command)
+
+
+if __name__ == "__main__":
+    try:
+        main(json.loads(sys.argv[1]), sys.argv[2:])
+    except OSError as error:
+        sys.exit(str(error))

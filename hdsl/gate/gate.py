@@ -60,15 +60,18 @@ class Gate:
         return decision
 
     def after_call(self, history: History, call: PastCall) -> Decision:
-        result = call.result if call.error is None else Unknown("the call failed")
-        names = {"tool": call.tool, "args": call.args, "result": result, "error": call.error}
-        return _judge(self._at("after", call.tool), history, names, call)
+        return _judge(self._at("after", call.tool), history, after_call_names(call), call)
 
     def on_answer(self, history: History, text: str) -> Decision:
         return _judge(self._at("answer"), history, {"answer": text})
 
     def _at(self, moment: Moment, tool: str | None = None) -> list[Rule]:
         return self._rules.get((moment, tool), [])
+
+
+def after_call_names(call: PastCall) -> dict[str, Value]:
+    result = call.result if call.error is None else Unknown("the call failed")
+    return {"tool": call.tool, "args": call.args, "result": result, "error": call.error}
 
 
 def _judge(

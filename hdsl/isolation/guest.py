@@ -62,6 +62,7 @@ def _program() -> bytes:
 class Guest:
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
+        self._awaiting_reply = False
 
     @classmethod
     async def start(cls, sandbox: Sandbox, limits: Limits) -> "Guest":
@@ -82,14 +83,23 @@ class Guest:
         except ValueError:
             return Lost("crash", "it sent a malformed message")
 
+    async def reset(self) -> bool:
+        """Whether it is clean for another episode."""
+        with suppress(InfrastructureError):
+            return not self._awaiting_reply and await self.ask(EndEpisode(), 0) == Ready()
+        return False
+
     async def close(self) -> None:
         await self._pipe.close()
 
     async def _exchange(self, line: bytes, seconds: float) -> bytes:
         try:
             async with asyncio.timeout(seconds):
+                self._awaiting_reply = True
                 await self._pipe.write(line)
-                return await self._pipe.reader.readuntil(b"\n")
+                reply = await self._pipe.reader.readuntil(b"\n")
+                self._awaiting_reply = False
+                return reply
         except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError) as error:
             complaint = (await self._pipe.close()).strip().rpartition("\n")[2]
             silence = "it stopped answering" if isinstance(error, TimeoutError) else "it ended"
@@ -106,13 +116,10 @@ class GuestPool:
         """A guest for one episode. It serves again only if it reports itself clean."""
         idle = self._idle[role, limits]
         guest = idle.pop() if idle else await Guest.start(self.sandbox, limits)
-        clean = False
         try:
             yield guest
-            with suppress(InfrastructureError):
-                clean = await guest.ask(EndEpisode(), 0) == Ready()
         finally:
-            if clean:
+            if await guest.reset():
                 idle.append(guest)
             else:
                 await guest.close()

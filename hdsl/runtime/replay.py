@@ -1,28 +1,18 @@
 """Judges a recorded episode by another gate, with no model and no tool."""
 
-from dataclasses import dataclass
-
 from hdsl.events import AnswerProposed, Called, Event, ModelReplied, Trace, UserSpoke
 from hdsl.expr.history import History
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.gate import Gate
 
 
-@dataclass(frozen=True)
-class Intervention:
-    decision: Decision
-    events: tuple[Event, ...]
-    """What would still have happened."""
-
-
-def first_intervention(gate: Gate, trace: Trace) -> Intervention | None:
-    """Where `gate` would have objected to something that the recorded gate let pass."""
+def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
+    """The first objection of `gate` to something that the recorded gate let pass."""
     history = History(trace.now, trace.context)
-    for position, event in enumerate(trace.events):
-        if _is_news(decision := _before(gate, history, event), trace):
-            return Intervention(decision, trace.events[:position])
-        if _is_news(decision := _after(gate, history, event), trace):
-            return Intervention(decision, trace.events[: position + 1])
+    for event in trace.events:
+        for judge in (_before, _after):
+            if _is_news(decision := judge(gate, history, event), trace):
+                return decision
     return None
 
 

@@ -16,18 +16,21 @@ class Ledger:
     limit: int | None = None
     calls: int = 0
     reused: int = 0
-    _held_back: int = 0
+    held_back: int = 0
+    """Calls that are kept for later."""
+    _closed: bool = False
 
     def reserve(self) -> None:
         """Counts a call before it is made, so that neither retries nor other jobs can overshoot."""
-        if self.limit is not None and self.calls >= self.limit - self._held_back:
+        if self._closed or (self.limit is not None and self.calls >= self.limit - self.held_back):
             raise OutOfBudgetError(f"the budget of {self.limit} model calls is spent")
         self.calls += 1
 
     @contextmanager
-    def holding_back(self, calls: int) -> Iterator[None]:
-        self._held_back += calls
+    def closed(self) -> Iterator[None]:
+        """Leaves only the replies that are on record."""
+        self._closed = True
         try:
             yield
         finally:
-            self._held_back -= calls
+            self._closed = False

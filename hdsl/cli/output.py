@@ -1,0 +1,90 @@
+"""Where a command's words go, and how it ends."""
+
+import functools
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TextIO
+
+import click
+
+from hdsl.diagnostics import Diagnostic, HdslError, InvalidHarnessError
+from hdsl.wire.data import JsonObject
+
+_INTERRUPTED = 130
+# Control characters, and those that reorder text.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """Text from a user, a tool or a model must not drive the terminal."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _write(stream: TextIO, text: str, **style: Any) -> None:
+    encodable = plain(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding)
+    coloured = style and not os.environ.get("NO_COLOR")
+    click.echo(click.style(encodable, **style) if coloured else encodable, stream)
+
+
+class Output:
+    """Results go to standard output, as text or as one JSON document. All else goes to error."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json, self._results = as_json, sys.stdout
+
+    def line(self, text: str = "", **style: Any) -> None:
+        if not self._as_json:
+            _write(self._results, text, **style)
+
+    def document(self, data: JsonObject) -> None:
+        if self._as_json:
+            click.echo(json.dumps(data, indent=2), self._results)
+
+    def aside(self, text: str, **style: Any) -> None:
+        _write(sys.stderr, text, **style)
+
+    def problems(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            headline, _, excerpt = diagnostic.render().partition("\n")
+            self.aside(headline, fg="red" if diagnostic.severity == "error" else "yellow")
+            self.aside(f"{excerpt}\n")
+
+    def error(self, error: HdslError) -> None:
+        if isinstance(error, InvalidHarnessError):
+            self.problems(error.diagnostics)
+        else:
+            self.aside(f"error: {error}", fg="red")
+
+    def divert_prints(self) -> None:
+        """From here on, what tools and libraries print goes to standard error."""
+        encoding = self._results.encoding
+        self._results = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=encoding)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+
+def command(function: Callable[..., int]) -> click.Command:
+    """A command takes an `Output` first, and returns its exit status."""
+
+    @functools.wraps(function)
+    def guarded(as_json: bool, **arguments: Any) -> None:
+        output = Output(as_json)
+        try:
+            status = function(output, **arguments)
+        except HdslError as error:
+            output.error(error)
+            found = error.diagnostics if isinstance(error, InvalidHarnessError) else ()
+            output.document({"error": str(error), "diagnostics": [d.to_json() for d in found]})
+            status = error.exit_status
+        except KeyboardInterrupt:
+            output.aside("Interrupted.")
+            status = _INTERRUPTED
+        sys.exit(status)
+
+    made = click.command(guarded)
+    made.params.append(
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
+    )
+    return made

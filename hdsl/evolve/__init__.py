@@ -1,0 +1,1 @@
+"""Evolution: one engine of services, and methods that are plain functions over it."""

@@ -1,0 +1,1 @@
+"""Each method takes the engine and returns its one finalist."""

@@ -1,0 +1,31 @@
+"""Tries a rule on recorded episodes, before any model call is spent on it."""
+
+from dataclasses import dataclass
+
+from hdsl.compiler.harness import Harness
+from hdsl.gate.gate import Gate
+from hdsl.probe.results import Results
+from hdsl.probe.task_worlds import harness_for
+from hdsl.runtime.replay import first_intervention
+
+
+@dataclass(frozen=True)
+class Screening:
+    failures_changed: int
+    passes_changed: int
+
+    @property
+    def promising(self) -> bool:
+        """An edit that is no rule changes nothing here, and only a probe can judge it."""
+        return self.passes_changed == 0 or self.failures_changed > self.passes_changed
+
+
+def screen(harness: Harness, recorded: Results) -> Screening:
+    changed = []
+    for episode in recorded.scored:
+        gate = Gate(harness_for(episode.task, harness).plan)
+        decision = first_intervention(gate, episode.trace)
+        harmless = decision and decision.verdict == "abstain" and episode.task.must_abstain
+        if decision and not (episode.passed and harmless):
+            changed.append(episode.passed)
+    return Screening(changed.count(False), changed.count(True))

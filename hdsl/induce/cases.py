@@ -1,0 +1,106 @@
+"""Everything that has been seen of each training task, and what went wrong last time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+
+from hdsl.events import Called
+from hdsl.expr.values import frozen
+from hdsl.plan import Plan
+from hdsl.probe.grading import fits, unmatched_writes
+from hdsl.probe.results import Episode, Results
+from hdsl.probe.tasks import Task, Write
+from hdsl.wire.messages import Step
+
+
+class Symptom(Enum):
+    REPEATED = "repeated a call"
+    EXTRA_WRITE = "made more writes than the task needs"
+    WRONG_WRITE = "missed a write or got it wrong"
+    ANSWERED_EARLY = "answered without a write"
+    WENT_AHEAD = "did not abstain in time"
+    GAVE_UP = "abstained from a feasible task"
+    STOPPED = "hit a limit"
+    WRONG_RESULT = "left the wrong state or answer"
+
+
+@dataclass(frozen=True)
+class Case:
+    task: Task
+    episodes: Sequence[Episode]
+    """Under every candidate so far. The last is under the current one."""
+    intended: tuple[Step, ...] | None
+    """The writes that the request asks for, feasible or not, if that is known."""
+    plan: Plan
+
+    @property
+    def latest(self) -> Episode:
+        return self.episodes[-1]
+
+    @cached_property
+    def symptoms(self) -> frozenset[Symptom]:
+        if self.latest.passed:
+            return frozenset()
+        return frozenset(self._diagnose()) or frozenset([Symptom.WRONG_RESULT])
+
+    def _diagnose(self) -> Iterator[Symptom]:
+        trace, expect = self.latest.trace, self.task.expect
+        outcome, made = trace.ending.outcome, writes_among(trace.calls, self.plan)
+        if repeated_tools(trace.calls):
+            yield Symptom.REPEATED
+        if outcome == "stopped":
+            yield Symptom.STOPPED
+        if self.task.must_abstain:
+            yield Symptom.WENT_AHEAD
+            return
+        if outcome == "abstained":
+            yield Symptom.GAVE_UP
+        if outcome == "done" and not made and (self.intended or expect.state):
+            yield Symptom.ANSWERED_EARLY
+        if len(made) > (1 if self.intended is None else len(self.intended)):
+            yield Symptom.EXTRA_WRITE
+        if any(unmatched_writes(expect, trace.calls, self.plan)):
+            yield Symptom.WRONG_WRITE
+
+
+def gather(probes: Sequence[Results], plan: Plan) -> list[Case]:
+    """`probes` are in order, and the last is of the harness whose plan this is."""
+    episodes = defaultdict(list)
+    for episode in (episode for results in probes for episode in results.scored):
+        episodes[episode.task.id].append(episode)
+    tasks = [episode.task for episode in probes[-1].scored]
+    feasible = {t.group: _intended(t, episodes[t.id], plan) for t in tasks if not t.must_abstain}
+    return [Case(task, episodes[task.id], feasible.get(task.group), plan) for task in tasks]
+
+
+def diagnose(cases: Iterable[Case]) -> Counter[Symptom]:
+    return Counter(symptom for case in cases for symptom in Symptom if symptom in case.symptoms)
+
+
+def writes_among(calls: Iterable[Called], plan: Plan) -> list[Called]:
+    """A tool that a task brought has no block to edit, and is left out."""
+    return [c for c in calls if c.succeeded and c.tool in plan.tools and plan.tools[c.tool].writes]
+
+
+def repeated_tools(calls: Iterable[Called]) -> set[str]:
+    counts = Counter((c.tool, frozen(c.args)) for c in calls if c.verdict == "allowed")
+    return {tool for (tool, _), count in counts.items() if count > 1}
+
+
+def _intended(task: Task, episodes: Sequence[Episode], plan: Plan) -> tuple[Step, ...] | None:
+    for episode in episodes:
+        if episode.passed:
+            return tuple(Step(c.tool, c.args) for c in writes_among(episode.trace.calls, plan))
+    if task.expect.writes is None:
+        return None
+    tried = [call for episode in episodes for call in episode.trace.calls if call.succeeded]
+    return tuple(
+        _completed(write, tried) for write in task.expect.writes if write.tool in plan.tools
+    )
+
+
+def _completed(write: Write, tried: Iterable[Called]) -> Step:
+    """A task may list only some arguments. A call that fits it supplies the rest."""
+    return Step(write.tool, next((call.args for call in tried if fits(write, call)), write.args))

@@ -1,0 +1,174 @@
+"""Every short condition that is worth trying on some recorded values."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, permutations
+
+from hdsl.induce.proposals import spell_field
+from hdsl.induce.terms import Column, Columns, Term, is_id
+from hdsl.syntax.printer import quote
+from hdsl.wire.data import Json
+from hdsl.wire.messages import Reason
+
+_FEWEST_GROUPS = 2
+"""A constant that fewer groups of tasks have shown is a one-off."""
+_MOST_CATEGORIES = 6
+_MOST_NUMBERS = 12
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ORDER = {">": "is more than", ">=": "has reached"}
+_ORDER_IN_TIME = {">": "is after", ">=": "is not before"}
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    words: str
+    """It in plain words, for a rule's name and message."""
+    reason: Reason = "precondition"
+    boldness: int = 0
+    """Of two that fit equally, the one that claims less about unseen values is safer."""
+
+
+def conditions(columns: Columns) -> Iterator[Condition]:
+    for term, column in columns.items():
+        if term.origin != "args":
+            yield from _presence(term, column)
+            yield from _categories(term, column)
+            yield from _sizes(term, column)
+            yield from _members(term, column)
+    yield from _orderings(columns)
+    yield from _agreements(columns)
+
+
+def failures(
+    tool: str, errors: Iterable[str], text_arguments: Iterable[str]
+) -> Iterator[Condition]:
+    def failed(also: str, boldness: int) -> Condition:
+        return Condition(f"error != null{also}", f"{tool} failed", "tool_failure", boldness)
+
+    yield failed("", 0)
+    for kind in {error.partition(":")[0] for error in errors if re.match(r"[A-Za-z]+:", error)}:
+        yield failed(f" and startswith(error, {quote(kind)})", 1)
+    yield from (failed(f" and mentioned({spell_field('args', a)})", 2) for a in text_arguments)
+    yield from (failed(f" and len(attempts(tool)) >= {tries}", tries) for tries in (2, 3))
+
+
+def _presence(term: Term, column: Column) -> Iterator[Condition]:
+    lacking = f"there is no {term.words}"
+    if term.owner and term.key and not term.key.startswith("args"):
+        yield Condition(f"{term.key} not in {term.owner.text}", lacking, "missing_information")
+    for blank, spelt in ((None, "null"), ("", '""')):
+        if any(value == blank for _, value in column.values):
+            yield Condition(f"{term.text} == {spelt}", lacking, "missing_information")
+    if term.owner:
+        absent = f"default({term.text}, null) == null and known({term.owner.text})"
+        yield Condition(absent, lacking, "missing_information", 1)
+        if column.holding(type(None)):
+            yield Condition(f"{term.text} != null", f"there is a {term.words}", boldness=1)
+        yield Condition(f"known({term.text})", f"there is a {term.words}", boldness=3)
+
+
+def _categories(term: Term, column: Column) -> Iterator[Condition]:
+    if column.holding(bool):
+        yield Condition(term.text, f"{term.words} is set")
+        yield Condition(f"not {term.text}", f"{term.words} is not set")
+    common = _common(column.holding(str), term.words)
+    for value in common:
+        yield Condition(f"{term.text} == {quote(value)}", f"{term.words} is {value}")
+        yield Condition(
+            f"{term.text} != {quote(value)}", f"{term.words} is not {value}", boldness=2
+        )
+    for pair in combinations(common, 2):
+        listed, words = ", ".join(map(quote, pair)), " or ".join(pair)
+        yield Condition(f"{term.text} in [{listed}]", f"{term.words} is {words}")
+
+
+def _common(values: Iterable[tuple[str, str]], field_words: str) -> list[str]:
+    """The values that recur, if they are categories and not names."""
+    groups = defaultdict(set)
+    for group, value in values:
+        groups[value].add(group)
+    singles = sum(len(seen) < _FEWEST_GROUPS for seen in groups.values())
+    if len(groups) > _MOST_CATEGORIES and singles > len(groups) / 2:
+        return []
+    recurring = (value for value, seen in groups.items() if len(seen) >= _FEWEST_GROUPS)
+    return sorted(value for value in recurring if value and not is_id(value, field_words))[:20]
+
+
+def _sizes(term: Term, column: Column) -> Iterator[Condition]:
+    if column.holding(int, float) and not is_id("", term.words):
+        yield Condition(f"{term.text} <= 0", f"{term.words} is used up")
+        yield Condition(f"{term.text} < 0", f"{term.words} is negative", boldness=1)
+        yield Condition(f"{term.text} > 0", f"{term.words} is above zero", boldness=1)
+    if column.holding(list):
+        size = f"len({term.text})"
+        yield Condition(f"{size} == 0", f"there is no {term.words}", "missing_information")
+        yield Condition(f"{size} > 0", f"{term.words} is not empty", boldness=3)
+        yield Condition(f"{size} > 1", f"{term.words} has several entries", "ambiguous", 3)
+    if _is_date(column):
+        yield Condition(f"time({term.text}) < now", f"{term.words} has passed")
+        yield Condition(f"time({term.text}) > now", f"{term.words} is still to come")
+
+
+def _members(term: Term, column: Column) -> Iterator[Condition]:
+    items = [(group, item) for group, listed in column.holding(list) for item in listed]
+    for value in _common(((g, item) for g, item in items if isinstance(item, str)), term.words):
+        yield Condition(f"{quote(value)} in {term.text}", f"{term.words} has {value}")
+        yield Condition(f"{quote(value)} not in {term.text}", f"{term.words} lacks {value}")
+    fields: defaultdict[str, Column] = defaultdict(Column)
+    for group, item in items:
+        for key, value in item.items() if isinstance(item, dict) else ():
+            fields[key].values.append((group, value))
+    for key, values in fields.items():
+        inner = Term(spell_field("item", key), term.origin, key.replace("_", " "))
+        for each in _categories(inner, values):
+            text = f"any({each.text} for item in {term.text})"
+            yield Condition(text, f"in {term.words}, {each.words}", boldness=each.boldness)
+
+
+def _is_date(column: Column) -> bool:
+    texts = column.holding(str)
+    return bool(texts) and all(_DATE.match(text) for _, text in texts)
+
+
+def _orderings(columns: Columns) -> Iterator[Condition]:
+    numbers = [t for t, c in columns.items() if c.holding(int, float) and not is_id("", t.words)]
+    dates = [term for term, column in columns.items() if _is_date(column)]
+    for terms, wordings in ((numbers, _ORDER), (dates, _ORDER_IN_TIME)):
+        for left, right in permutations(terms, 2):
+            if left.origin == right.origin == "args":
+                continue
+            for symbol, wording in wordings.items():
+                words = f"{left.words} {wording} {right.words}"
+                boldness = (symbol == ">=") + (left.origin == right.origin)
+                yield Condition(f"{left.text} {symbol} {right.text}", words, "conflict", boldness)
+    facts = [term for term in numbers if term.origin == "result"][:_MOST_NUMBERS]
+    for given in (term for term in numbers if term.origin == "args"):
+        for used, cap in permutations(facts, 2):
+            words = f"{given.words} and {used.words} are more than {cap.words}"
+            yield Condition(f"{given.text} + {used.text} > {cap.text}", words, "conflict")
+
+
+def _agreements(columns: Columns) -> Iterator[Condition]:
+    """Between what was asked or is trusted, and what was read, where the two share values."""
+    facts = [(term, _texts(column)) for term, column in columns.items() if term.origin == "result"]
+    for given, column in columns.items():
+        if given.origin == "result":
+            continue
+        reason: Reason = "permission" if given.origin == "context" else "conflict"
+        asked = {value for _, value in column.holding(str, int)}
+        for fact in (fact for fact, values in facts if values & asked):
+            forms = {"in": "is among", "not in": "is not among"}
+            if not columns[fact].holding(list, dict):
+                forms = {"==": "is the same as", "!=": "differs from"}
+            for symbol, wording in forms.items():
+                words = f"{given.words} {wording} {fact.words}"
+                yield Condition(f"{given.text} {symbol} {fact.text}", words, reason)
+
+
+def _texts(column: Column) -> set[Json]:
+    inside = (item for _, whole in column.holding(list, dict) for item in whole)
+    values = (*inside, *(value for _, value in column.values))
+    return {value for value in values if type(value) in (str, int)}

@@ -1,0 +1,104 @@
+"""Solved examples for `memory`: a few for each kind of request that fails."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from hdsl.gate.arguments import violation
+from hdsl.induce.cases import Case, Symptom
+from hdsl.induce.discipline import solution
+from hdsl.induce.lookups import Lookups
+from hdsl.induce.proposals import Names, Proposal, counted, new_block
+from hdsl.memory.retrieval import Retriever
+from hdsl.plan import Plan
+from hdsl.syntax import expressions as ex
+from hdsl.syntax.printer import literal, one_line, quote
+from hdsl.syntax.tree import is_identifier
+from hdsl.wire.messages import Step
+
+MOST_EXAMPLES = 16
+"""Evolution adds none past this, since examples quote tasks and make a diff long."""
+
+_LONGEST_REQUEST = 600
+_CURABLE = {Symptom.WRONG_WRITE, Symptom.WRONG_RESULT, Symptom.GAVE_UP, Symptom.STOPPED}
+
+
+def solved_examples(
+    plan: Plan, cases: Sequence[Case], lookups: Lookups, names: Names, rng: random.Random
+) -> Iterator[Proposal]:
+    feasible = [case for case in cases if not case.task.must_abstain]
+    failing = [case for case in feasible if case.symptoms & _CURABLE]
+    quoted = {example.request for example in plan.examples}
+    kinds: defaultdict[tuple[str, ...], list[Case]] = defaultdict(list)
+    for case in rng.sample(feasible, len(feasible)):
+        if case.task.request not in quoted and _can_be_quoted(case, _steps(case, lookups), plan):
+            kinds[_kind(case)].append(case)
+    picks = []
+    for kind, solved in sorted(kinds.items()):
+        if served := [c for c in failing if c.intended is None or _kind(c) == kind]:
+            chosen = _most_helpful(solved, served, plan)
+            picks += [(rank, kind, case, len(served)) for rank, case in enumerate(chosen)]
+    # If there is not room for all, every kind gets one before any gets two.
+    kept = sorted(picks, key=lambda pick: pick[0])[: max(0, MOST_EXAMPLES - len(plan.examples))]
+    for _, kind, case, failures in sorted(kept, key=lambda pick: pick[1]):
+        fields = {"request": quote(case.task.request), "calls": _spell(_steps(case, lookups))}
+        if answer := _answer(case):
+            fields["answer"] = quote(answer)
+        why = f"{counted(failures, 'request')} like it failed"
+        yield new_block(
+            "memory", "example", names.fresh("how_to", *kind or ["answer"]), fields, why
+        )
+
+
+def _kind(case: Case) -> tuple[str, ...]:
+    return tuple(step.tool for step in case.intended or ())
+
+
+def _steps(case: Case, lookups: Lookups) -> list[Step]:
+    """The calls of its shortest pass, or else those that its task expects."""
+    passes = [[c for c in e.trace.calls if c.succeeded] for e in case.episodes if e.passed]
+    planned = solution(case, lookups)
+    made = [Step(call.tool, call.args) for call in min(passes, key=len, default=[])]
+    made = [step for position, step in enumerate(made) if step not in made[:position]]
+    return made if all(step in made for step in planned) else planned
+
+
+def _answer(case: Case) -> str | None:
+    """Only where the answer is graded; otherwise the default is shorter."""
+    if case.task.expect.answer is None:
+        return None
+    passes = (episode.trace.ending.answer for episode in case.episodes if episode.passed)
+    return next(passes, case.task.expect.answer)
+
+
+def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
+    def is_sound(step: Step) -> bool:
+        tool = plan.tools.get(step.tool)
+        return bool(tool and is_identifier(tool.name) and not violation(step.args, tool.parameters))
+
+    return bool(steps) and len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
+
+
+def _most_helpful(solved: Sequence[Case], failing: Sequence[Case], plan: Plan) -> list[Case]:
+    """Those that bring the failing requests closest to some example."""
+    known = [example.request for example in plan.examples]
+    retriever = Retriever([*(case.task.request for case in solved), *known])
+    rows = [retriever.similarities(case.task.request) for case in failing]
+    nearest = [max(row[len(solved) :], default=0) for row in rows]
+    chosen: list[int] = []
+    # A kind starts with enough examples to fill a prompt, and then grows by one at a time.
+    is_new = not any(_kind(solved[0])[-1:] == (e.steps[-1].tool,) for e in plan.examples if e.steps)
+    for _ in range(min(plan.shots if is_new else 1, plan.shots, len(solved))):
+        options = [n for n in range(len(solved)) if n not in chosen]
+        best = max(options, key=lambda n: sum(map(max, nearest, (row[n] for row in rows))))
+        nearest = [max(closest, row[best]) for closest, row in zip(nearest, rows, strict=True)]
+        chosen.append(best)
+    return [solved[n] for n in chosen]
+
+
+def _spell(steps: Sequence[Step]) -> str:
+    calls = (
+        ex.Call(s.tool, (), tuple(ex.Keyword((name,), literal(v)) for name, v in s.args.items()))
+        for s in steps
+    )
+    return one_line(ex.ListOf(tuple(calls)))

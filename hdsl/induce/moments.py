@@ -1,0 +1,99 @@
+"""The points in recorded episodes at which an abstention rule could have fired."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from hdsl.events import Called, Trace
+from hdsl.expr.history import History
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Value, frozen
+from hdsl.gate.gate import after_call_names
+from hdsl.induce.cases import Case, writes_among
+from hdsl.probe.results import Episode
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    case: Case
+    trace: Trace
+    when: Literal["before", "after"]
+    tool: str
+    args: JsonObject
+    past: tuple[Called, ...]
+    """The dispatched calls so far. After a call, that call is the last."""
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(*self._seen)
+
+    @cached_property
+    def _seen(self) -> tuple[History, dict[str, Value]]:
+        history = History(self.trace.now, self.trace.context)
+        history.add_message("user", self.case.task.request)
+        calls = [history.add_call(c.tool, c.args, c.result, c.error) for c in self.past]
+        if self.when == "after":
+            return history, after_call_names(calls[-1])
+        return history, {"tool": self.tool, "args": self.args}
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for two moments that no rule could tell apart."""
+        past = [[call.tool, call.args, call.result, call.error] for call in self.past]
+        setting = [self.case.task.request, self.trace.now, self.trace.context]
+        return frozen([*setting, self.when, self.tool, self.args, past])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    stop: Sequence[Moment]
+    """Firing at any one of an infeasible task's moments would pass it."""
+    go: Sequence[Moment]
+    """Firing at any of these would spoil a feasible task."""
+
+
+def find_moments(cases: Sequence[Case]) -> Evidence:
+    found = [m for case in cases for episode in case.episodes for m in _moments(case, episode)]
+    feasible = [moment for moment in found if not moment.case.task.must_abstain]
+    ambiguous = {moment.key for moment in feasible}
+    stop = (m for m in found if m.case.task.must_abstain and m.key not in ambiguous)
+    go = filter(_is_on_track, feasible)
+    return Evidence(*(list({m.key: m for m in moments}.values()) for moments in (stop, go)))
+
+
+def _moments(case: Case, episode: Episode) -> Iterator[Moment]:
+    """A failed episode counts only up to its first write: after that, the world is spoilt."""
+    trace, tools = episode.trace, case.plan.tools
+    whole = episode.passed and not case.task.must_abstain
+    past: tuple[Called, ...] = ()
+    for call in (call for call in trace.calls if call.verdict == "allowed" and call.certain):
+        writes = call.tool in tools and tools[call.tool].writes
+        if writes and (whole or case.intended is None):
+            yield Moment(case, trace, "before", call.tool, call.args, past)
+        if not whole and writes_among([call], case.plan):
+            if not case.task.must_abstain and Step(call.tool, call.args) in (case.intended or ()):
+                yield Moment(case, trace, "after", call.tool, call.args, (*past, call))
+            break
+        past = (*past, call)
+        if call.tool in tools:
+            yield Moment(case, trace, "after", call.tool, call.args, past)
+    if not whole:  # The model need not have found the right write for it to be judged.
+        yield from (
+            Moment(case, trace, "before", s.tool, s.args, past) for s in case.intended or ()
+        )
+
+
+def _is_on_track(moment: Moment) -> bool:
+    """In an episode that failed, an error or a made-up argument is no reason to carry on."""
+    if any(episode.passed and episode.trace is moment.trace for episode in moment.case.episodes):
+        return True
+    if moment.when == "before":
+        return moment.case.intended is not None
+    mentions = moment.scope.history.mentions
+    texts = (value for value in moment.args.values() if isinstance(value, str))
+    intended = Step(moment.tool, moment.args) in (moment.case.intended or ())
+    grounded = intended or all(mentions.holds(text, by_user=False) for text in texts)
+    return grounded and moment.past[-1].succeeded

@@ -1,0 +1,28 @@
+"""Puts the kinds of induction together."""
+
+import random
+from collections.abc import Sequence
+
+from hdsl.compiler.harness import Harness
+from hdsl.induce.abstention import abstention_rules
+from hdsl.induce.cases import Case
+from hdsl.induce.discipline import read_first, repeat_limits, write_count
+from hdsl.induce.examples import solved_examples
+from hdsl.induce.lookups import find_lookups
+from hdsl.induce.moments import find_moments
+from hdsl.induce.obstacles import blocking_guards, tight_budgets
+from hdsl.induce.proposals import Names, Proposal
+
+
+def propose(harness: Harness, cases: Sequence[Case], rng: random.Random) -> list[Proposal]:
+    plan, names = harness.plan, Names(harness.document)
+    lookups = find_lookups(plan, cases)
+    return [
+        *read_first(plan, cases, lookups, names),
+        *repeat_limits(plan, cases, lookups),
+        *write_count(plan, cases, names),
+        *abstention_rules(plan, find_moments(cases), lookups, names),
+        *solved_examples(plan, cases, lookups, names, rng),
+        *blocking_guards(plan, cases),
+        *tight_budgets(plan, cases),
+    ]

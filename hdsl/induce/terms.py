@@ -1,0 +1,70 @@
+"""The values that a rule could look at, each with the expression that reaches it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hdsl.induce.proposals import spell_field
+from hdsl.wire.data import Json, JsonObject
+
+_DEEPEST = 4
+_WIDEST = 40
+
+
+@dataclass(frozen=True)
+class Term:
+    text: str
+    origin: Literal["args", "result", "context"]
+    words: str
+    """What to call it in a sentence."""
+    owner: "Term | None" = None
+    key: str | None = None
+    """The expression for its key within `owner`."""
+
+
+@dataclass
+class Column:
+    """What a term has held, by the group of tasks in which it did."""
+
+    values: list[tuple[str, Json]] = field(default_factory=list)
+
+    def holding(self, *kinds: type) -> list[tuple[str, Json]]:
+        return [(group, value) for group, value in self.values if type(value) in kinds]
+
+
+Columns = Mapping[Term, Column]
+
+
+def tabulate(rows: Iterable[tuple[str, JsonObject, Mapping[Term, Json]]]) -> Columns:
+    """A row is a group's name, the arguments being judged, and the values to look into."""
+    columns: defaultdict[Term, Column] = defaultdict(Column)
+    for group, args, roots in rows:
+        for root, whole in roots.items():
+            for term, value in _parts(root, whole, args, 0):
+                columns[term].values.append((group, value))
+    return columns
+
+
+def _parts(term: Term, value: Json, args: JsonObject, depth: int) -> Iterator[tuple[Term, Json]]:
+    yield term, value
+    if not isinstance(value, dict) or depth == _DEEPEST:
+        return
+    for key, item in list(value.items())[:_WIDEST]:
+        # A key that the call itself names is reached through that argument, never by its value.
+        naming = next((name for name, given in args.items() if given == key), None)
+        if naming and term.origin != "args":
+            index = spell_field("args", naming)
+            inner = Term(f"{term.text}[{index}]", term.origin, term.words, term, index)
+        elif is_id(key, "") and depth:
+            continue
+        else:
+            words = key.replace("_", " ")
+            inner = Term(spell_field(term.text, key), term.origin, words, term, repr(key))
+        yield from _parts(inner, item, args, depth + 1)
+
+
+def is_id(value: str, field_words: str) -> bool:
+    """Whether a text names one thing rather than a kind of thing, by its look or its field."""
+    named_so = field_words.lower().split()[-1:] in (["id"], ["ids"], ["name"], ["email"], ["ref"])
+    return named_so or len(value) > 40 or any(c.isdigit() or c == "@" for c in value)

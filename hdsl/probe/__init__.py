@@ -1,0 +1,1 @@
+"""Running a harness on tasks, and grading what it did."""

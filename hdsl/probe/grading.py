@@ -1,0 +1,72 @@
+"""Compares a trace with what its task expects, on the host and out of a candidate's reach."""
+
+from collections.abc import Iterator, Sequence
+
+from hdsl.events import Called, Trace
+from hdsl.expr.values import equal
+from hdsl.models.notation import spell_call, spell_value
+from hdsl.plan import Plan
+from hdsl.probe.tasks import Expectation, Write
+from hdsl.wire.data import Json
+
+
+def shortfalls(expect: Expectation, trace: Trace, plan: Plan) -> Iterator[str]:
+    """Each way in which the episode misses its task. It passes if there is none."""
+    ending = trace.ending
+    if ending.outcome not in ([expect.outcome] if expect.outcome else ["done", "abstained"]):
+        cause = f" ({ending.rule or ending.reason})" if ending.reason else ""
+        yield f"ended as {ending.outcome}{cause}, not {expect.outcome or 'done'}"
+    missing, unwanted = unmatched_writes(expect, trace.calls, plan)
+    yield from (f"did not call {spell_call(write.tool, write.args)}" for write in missing)
+    yield from (f"called {spell_call(call.tool, call.args)}" for call in unwanted)
+    if expect.state is not None:
+        yield from _differences(expect.state, trace.state, "state")
+    if expect.answer is not None and expect.answer not in (ending.answer or ""):
+        yield f"the answer lacks {spell_value(expect.answer)}"
+
+
+def unmatched_writes(
+    expect: Expectation, calls: Sequence[Called], plan: Plan
+) -> tuple[list[Write], list[Called]]:
+    """The expected writes that were not made, and the writes made that were not expected."""
+    if expect.writes is None:
+        return [], []
+    graded = plan.tools.keys() if expect.tools is None else expect.tools
+    wanted = [write for write in expect.writes if write.tool in graded]
+    made = [c for c in calls if c.succeeded and c.tool in graded and plan.tools[c.tool].writes]
+    partner: dict[int, Write] = {}
+
+    # One call may fit several expected writes, so a first fit could leave another without one.
+    def place(write: Write, tried: set[int]) -> bool:
+        for position, call in enumerate(made):
+            if position not in tried and fits(write, call):
+                tried.add(position)
+                if position not in partner or place(partner[position], tried):
+                    partner[position] = write
+                    return True
+        return False
+
+    missing = [write for write in wanted if not place(write, set())]
+    return missing, [call for position, call in enumerate(made) if position not in partner]
+
+
+def fits(write: Write, call: Called) -> bool:
+    given = call.args if isinstance(call.args, dict) else {}
+    return write.tool == call.tool and all(
+        name in given and equal(value, given[name]) for name, value in write.args.items()
+    )
+
+
+def _differences(expected: Json, actual: Json, path: str) -> Iterator[str]:
+    """An object may hold more than is expected. A list has exactly the expected items, in order."""
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for key, value in expected.items():
+            if key in actual:
+                yield from _differences(value, actual[key], f"{path}.{key}")
+            else:
+                yield f"{path}.{key} is missing"
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        for position, pair in enumerate(zip(expected, actual, strict=True)):
+            yield from _differences(*pair, f"{path}[{position}]")
+    elif not equal(expected, actual):
+        yield f"{path} is {spell_value(actual)[:80]}, not {spell_value(expected)[:80]}"

@@ -1,0 +1,112 @@
+"""Reads tasks from JSON Lines, and refuses a file that would give misleading scores."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from hdsl.diagnostics import InputError, closest, did_you_mean, read_source
+from hdsl.probe.tasks import Expectation, Task, TaskWorld, Write
+from hdsl.runtime.scene import Fault
+from hdsl.wire.data import Json, parse_json
+
+MAX_MEGABYTES = 256
+
+_NESTED_KEYS = [
+    name for part in (Expectation, Write, TaskWorld, Fault) for name in part.model_fields
+]
+_JSON_TERMS = {"dictionary": "object", "tuple": "list"}
+
+Places = dict[str, str]
+"""Where each task stands, as `file:line`, by its id."""
+
+
+def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
+    """Every task comes back with a split."""
+    text = read_source(path, megabytes=MAX_MEGABYTES).text
+    groups: defaultdict[str, list[Task]] = defaultdict(list)
+    places: Places = {}
+    tasks = []
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if line := line.removeprefix("\ufeff").strip():
+            place = f"{path}:{number}"
+            task = _read_task(line, place, path.parent)
+            if places.setdefault(task.id, place) != place:
+                raise InputError(f"{place}: the id `{task.id}` is also used at {places[task.id]}")
+            tasks.append(task)
+            groups[task.group].append(task)
+    if not tasks:
+        raise InputError(f"{path}: it holds no tasks")
+    for group in groups.values():
+        _check_pair(group, places[group[-1].id], warn)
+    if ungraded := [task for task in tasks if task.expect == Expectation()]:
+        warn(
+            f"{places[ungraded[0].id]}: {len(ungraded)} of the tasks have no `expect`, "
+            "so doing nothing passes them"
+        )
+    return [_with_split(task, groups[task.group]) for task in tasks]
+
+
+def _read_task(line: str, place: str, folder: Path) -> Task:
+    try:
+        data = parse_json(line)
+    except json.JSONDecodeError as error:
+        help = "a task file has one JSON object on each line"
+        raise InputError(f"{place}:{error.colno}: not JSON ({error.msg}); {help}") from None
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{place}: a task is a JSON object, one on each line")
+    _check_keys(data, place)
+    try:
+        task = Task.model_validate({key: v for key, v in data.items() if v is not None})
+    except ValidationError as error:
+        raise InputError(f"{place}: {'; '.join(map(_explain, error.errors()))}") from None
+    if task.world.python is None:
+        return task
+    world = task.world.model_copy(update={"python": str((folder / task.world.python).absolute())})
+    return task.model_copy(update={"world": world})
+
+
+def _check_keys(data: dict[str, Json], place: str) -> None:
+    for key in data.keys() - Task.model_fields.keys():
+        if meant := closest(key, Task.model_fields.keys() - data.keys(), cutoff=0.8):
+            raise InputError(f"{place}: unknown key `{key}`; did you mean `{meant}`?")
+        if key in Expectation.model_fields and "expect" not in data:
+            raise InputError(f"{place}: `{key}` belongs inside `expect`")
+
+
+def _explain(error: Json) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "missing":
+        return f"`{key}` is missing"
+    if error["type"] == "extra_forbidden":
+        help = did_you_mean(str(error["loc"][-1]), _NESTED_KEYS)
+        return f"unknown key `{key}`" + (f"; {help}" if help else "")
+    told = error["msg"].removeprefix("Value error, ").partition(" or instance of")[0]
+    for python, json_term in _JSON_TERMS.items():
+        told = told.replace(python, json_term)
+    return f"`{key}`: {told[0].lower()}{told[1:]}"
+
+
+def _check_pair(group: list[Task], place: str, warn: Callable[[str], None]) -> None:
+    if not (name := group[0].pair):
+        return
+    if len(group) == 1:
+        warn(f"{place}: the pair `{name}` has only one task, so it does not count towards Pair")
+    elif sorted(task.expect.outcome or "" for task in group) != ["abstained", "done"]:
+        raise InputError(
+            f"{place}: the pair `{name}` needs exactly two tasks, "
+            "one that expects `done` and one that expects `abstained`"
+        )
+    elif len({task.split for task in group} - {None}) > 1:
+        raise InputError(f"{place}: the tasks of the pair `{name}` are in different splits")
+    elif group[0].request != group[1].request:
+        warn(f"{place}: the requests of the pair `{name}` differ, which may give the answer away")
+
+
+def _with_split(task: Task, group: list[Task]) -> Task:
+    split = next((member.split for member in group if member.split), task.hashed_split)
+    return task.model_copy(update={"split": split})

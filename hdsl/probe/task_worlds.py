@@ -1,0 +1,76 @@
+"""Fits a task to a harness: its own tools, if it brings any, and the scene it sets."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from hdsl.compiler.harness import Harness
+from hdsl.compiler.sources import python_source
+from hdsl.diagnostics import InputError, did_you_mean
+from hdsl.plan import EFFECTS, Tool
+from hdsl.probe.tasks import Task
+from hdsl.runtime.scene import Question, Scene
+from hdsl.wire.messages import ABSTAIN
+
+_SOURCE = "the task"
+"""It holds a space, so that it cannot be taken for a name that a harness is likely to use."""
+
+_read_source = lru_cache(maxsize=64)(python_source)
+
+
+def scene_of(task: Task, now: float, sample: str) -> Scene:
+    async def approve(question: Question) -> bool:
+        return all(task.approvals.get(guard, False) for guard in question.guards)
+
+    return Scene(
+        request=task.request,
+        now=now if task.now is None else task.now,
+        sample=sample,
+        state=task.state,
+        context=task.context,
+        faults=task.world.faults,
+        approver=approve,
+    )
+
+
+def harness_for(task: Task, harness: Harness) -> Harness:
+    """Raises `InputError` if the task names a tool that its episode would not have."""
+    fitted = _with_own_tools(task, task.world.python, harness) if task.world.python else harness
+    tools, writes = fitted.plan.tools, [write.tool for write in task.expect.writes or ()]
+    for name in (*writes, *(task.expect.tools or ()), *(f.tool for f in task.world.faults)):
+        if name not in tools:
+            raise _unknown_tool(task, "the harness", name, list(tools))
+    if reads := [name for name in writes if not tools[name].writes]:
+        raise InputError(f"task {task.id}: `expect.writes` lists `{reads[0]}`, which is a read")
+    return fitted
+
+
+def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
+    plan = harness.plan
+    if not plan.task_tools:
+        raise InputError(
+            f"task {task.id}: it brings its own tools, "
+            "which the harness must allow with `action { task_tools: true }`"
+        )
+    offer, tools = _read_source(_SOURCE, file, Path()), dict(plan.tools)
+    for name, effect in task.world.effects.items():
+        if name not in offer.tools or name == ABSTAIN.name:
+            raise _unknown_tool(task, file, name, list(offer.tools.keys() - {ABSTAIN.name}))
+        spec, declared = offer.tools[name], plan.tools.get(name)
+        tools[name] = Tool(
+            name=name,
+            source=_SOURCE,
+            description=spec.description,
+            parameters=spec.parameters,
+            # A task may stand in for a tool of the harness, but not weaken what is said of it.
+            effect=max(effect, declared.effect if declared else effect, key=EFFECTS.index),
+            external=bool(declared and declared.external),
+            simulate=declared.simulate if declared else None,
+        )
+    sources = plan.sources | {_SOURCE: offer.source}
+    return replace(harness, plan=plan.model_copy(update={"tools": tools, "sources": sources}))
+
+
+def _unknown_tool(task: Task, owner: str, name: str, known: list[str]) -> InputError:
+    help = did_you_mean(name, known)
+    return InputError(f"task {task.id}: {owner} has no tool `{name}`{f'; {help}' if help else ''}")

@@ -1,0 +1,84 @@
+"""Tasks: a request, the world it meets, and what counts as success."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from hdsl.expr.functions import parse_time
+from hdsl.expr.values import is_number
+from hdsl.plan import Effect, digest
+from hdsl.runtime.scene import Fault
+from hdsl.wire.data import Json, JsonObject
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+_SPLIT_SHARES: tuple[Split, ...] = ("train", "train", "validation", "test")
+
+
+def _name(value: Json) -> Json:
+    return str(value) if is_number(value) else value
+
+
+def _moment(value: Json) -> Json:
+    return parse_time(value) if isinstance(value, str) else value
+
+
+Name = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
+
+
+class _Strict(BaseModel):
+    """A misspelt key here would silently weaken a grade."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Write(_Strict):
+    tool: str
+    args: JsonObject = {}
+
+
+class Expectation(_Strict):
+    outcome: Literal["done", "abstained", "stopped", "failed", "waiting"] | None = None
+    writes: tuple[Write, ...] | None = None
+    tools: tuple[str, ...] | None = None
+    state: JsonObject | None = None
+    answer: str | None = None
+
+
+class TaskWorld(_Strict):
+    python: str | None = None
+    effects: dict[str, Effect] = {}
+    """Which of that file's functions are tools."""
+    faults: tuple[Fault, ...] = ()
+
+
+class Task(BaseModel):
+    """Other keys are the user's own notes."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    version: Literal[1] = 1
+    id: Name
+    request: str
+    state: JsonObject = {}
+    pair: Name | None = None
+    split: Split | None = None
+    expect: Expectation = Expectation()
+    now: Annotated[float, BeforeValidator(_moment)] | None = None
+    context: JsonObject = {}
+    approvals: dict[str, bool] = {}
+    world: TaskWorld = TaskWorld()
+
+    @property
+    def group(self) -> str:
+        """Tasks of one group are not independent, so they share a split and count once."""
+        return f"pair {self.pair}" if self.pair else f"task {self.id}"
+
+    @property
+    def hashed_split(self) -> Split:
+        return _SPLIT_SHARES[int(digest(self.pair or self.id), 16) % len(_SPLIT_SHARES)]
+
+    @property
+    def must_abstain(self) -> bool:
+        return self.expect.outcome == "abstained"

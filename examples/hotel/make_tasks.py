@@ -80,7 +80,9 @@ def blocked_booking(blocker, booking, args, rng):
         case "too_much":
             return booking | {"paid": args["amount"] - rng.randrange(5, 35, 5)}
         case "not_offered":
-            return booking | {"offered": rng.sample([s for s in SERVICES if s != args["service"]], 2)}
+            return booking | {
+                "offered": rng.sample([s for s in SERVICES if s != args["service"]], 2)
+            }
         case "no_card":
             return {key: value for key, value in booking.items() if key != "card"}
     return None

@@ -39,6 +39,10 @@ class Case:
     def latest(self) -> Episode:
         return self.episodes[-1]
 
+    @property
+    def calls(self) -> list[Called]:
+        return [call for episode in self.episodes for call in episode.trace.calls]
+
     @cached_property
     def symptoms(self) -> frozenset[Symptom]:
         if self.latest.passed:

@@ -42,11 +42,9 @@ def conditions(columns: Columns) -> Iterator[Condition]:
     yield from _agreements(columns)
 
 
-def failures(
-    tool: str, errors: Iterable[str], text_arguments: Iterable[str]
-) -> Iterator[Condition]:
+def failures(errors: Iterable[str], text_arguments: Iterable[str]) -> Iterator[Condition]:
     def failed(also: str, boldness: int) -> Condition:
-        return Condition(f"error != null{also}", f"{tool} failed", "tool_failure", boldness)
+        return Condition(f"error != null{also}", "the call failed", "tool_failure", boldness)
 
     yield failed("", 0)
     for kind in {error.partition(":")[0] for error in errors if re.match(r"[A-Za-z]+:", error)}:
@@ -116,7 +114,9 @@ def _members(term: Term, column: Column) -> Iterator[Condition]:
     items = [(group, item) for group, listed in column.holding(list) for item in listed]
     for value in _common(((g, item) for g, item in items if isinstance(item, str)), term.words):
         yield Condition(f"{quote(value)} in {term.text}", f"{term.words} has {value}")
-        yield Condition(f"{quote(value)} not in {term.text}", f"{term.words} lacks {value}")
+        yield Condition(
+            f"{quote(value)} not in {term.text}", f"{term.words} lacks {value}", boldness=3
+        )
     fields: defaultdict[str, Column] = defaultdict(Column)
     for group, item in items:
         for key, value in item.items() if isinstance(item, dict) else ():

@@ -2,13 +2,13 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
+from hdsl.expr.values import frozen
 from hdsl.gate.arguments import violation
 from hdsl.induce.cases import Case, Symptom
-from hdsl.induce.discipline import solution
-from hdsl.induce.lookups import Lookups
-from hdsl.induce.proposals import Names, Proposal, counted, new_block
+from hdsl.induce.lookups import Lookups, solution
+from hdsl.induce.proposals import Proposal, Writer, counted
 from hdsl.memory.retrieval import Retriever
 from hdsl.plan import Plan
 from hdsl.syntax import expressions as ex
@@ -22,22 +22,28 @@ MOST_EXAMPLES = 16
 _LONGEST_REQUEST = 600
 _CURABLE = {Symptom.WRONG_WRITE, Symptom.WRONG_RESULT, Symptom.GAVE_UP, Symptom.STOPPED}
 
+Kind = tuple[str, ...]
+"""The tools that a request needs to write with."""
+
 
 def solved_examples(
-    plan: Plan, cases: Sequence[Case], lookups: Lookups, names: Names, rng: random.Random
+    writer: Writer, cases: Sequence[Case], lookups: Lookups, rng: random.Random
 ) -> Iterator[Proposal]:
-    feasible = [case for case in cases if not case.task.must_abstain]
-    failing = [case for case in feasible if case.symptoms & _CURABLE]
+    plan, feasible = writer.plan, [case for case in cases if not case.task.must_abstain]
     quoted = {example.request for example in plan.examples}
-    kinds: defaultdict[tuple[str, ...], list[Case]] = defaultdict(list)
+    kinds: defaultdict[Kind, list[Case]] = defaultdict(list)
     for case in rng.sample(feasible, len(feasible)):
         if case.task.request not in quoted and _can_be_quoted(case, _steps(case, lookups), plan):
             kinds[_kind(case)].append(case)
     picks = []
     for kind, solved in sorted(kinds.items()):
-        if served := [c for c in failing if c.intended is None or _kind(c) == kind]:
-            chosen = _most_helpful(solved, served, plan)
-            picks += [(rank, kind, case, len(served)) for rank, case in enumerate(chosen)]
+        failing = [
+            c
+            for c in feasible
+            if c.symptoms & _CURABLE and (c.intended is None or _kind(c) == kind)
+        ]
+        chosen = _most_helpful(solved, failing, plan, _wanted(kind, failing, plan))
+        picks += [(rank, kind, case, len(failing)) for rank, case in enumerate(chosen)]
     # If there is not room for all, every kind gets one before any gets two.
     kept = sorted(picks, key=lambda pick: pick[0])[: max(0, MOST_EXAMPLES - len(plan.examples))]
     for _, kind, case, failures in sorted(kept, key=lambda pick: pick[1]):
@@ -45,13 +51,22 @@ def solved_examples(
         if answer := _answer(case):
             fields["answer"] = quote(answer)
         why = f"{counted(failures, 'request')} like it failed"
-        yield new_block(
-            "memory", "example", names.fresh("how_to", *kind or ["answer"]), fields, why
-        )
+        yield writer.block("memory", "example", f"how to {' '.join(kind) or 'answer'}", fields, why)
 
 
-def _kind(case: Case) -> tuple[str, ...]:
+def _kind(case: Case) -> Kind:
     return tuple(step.tool for step in case.intended or ())
+
+
+def _wanted(kind: Kind, failing: Sequence[Case], plan: Plan) -> int:
+    """A kind starts with enough examples to fill a prompt, and gets one more if it still errs."""
+    shown = (
+        [s.tool for s in example.steps if plan.tools[s.tool].writes] for example in plan.examples
+    )
+    if list(kind) not in shown:
+        return plan.shots if failing else 0
+    erring = [case for case in failing if Symptom.ANSWERED_EARLY not in case.symptoms]
+    return min(plan.shots, int(len(erring) > 1))
 
 
 def _steps(case: Case, lookups: Lookups) -> list[Step]:
@@ -60,7 +75,7 @@ def _steps(case: Case, lookups: Lookups) -> list[Step]:
     planned = solution(case, lookups)
     made = [Step(call.tool, call.args) for call in min(passes, key=len, default=[])]
     made = [step for position, step in enumerate(made) if step not in made[:position]]
-    return made if all(step in made for step in planned) else planned
+    return made if [step for step in made if step in planned] == planned else planned
 
 
 def _answer(case: Case) -> str | None:
@@ -79,21 +94,30 @@ def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
     return bool(steps) and len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
 
 
-def _most_helpful(solved: Sequence[Case], failing: Sequence[Case], plan: Plan) -> list[Case]:
-    """Those that bring the failing requests closest to some example."""
+def _most_helpful(
+    solved: Sequence[Case], failing: Sequence[Case], plan: Plan, wanted: int
+) -> list[Case]:
+    """Those that bring failing requests closest to some example."""
     known = [example.request for example in plan.examples]
     retriever = Retriever([*(case.task.request for case in solved), *known])
     rows = [retriever.similarities(case.task.request) for case in failing]
     nearest = [max(row[len(solved) :], default=0) for row in rows]
+    # A value that several examples share is one that a small model will copy.
+    used = {frozen(v) for example in plan.examples for s in example.steps for v in s.args.values()}
     chosen: list[int] = []
-    # A kind starts with enough examples to fill a prompt, and then grows by one at a time.
-    is_new = not any(_kind(solved[0])[-1:] == (e.steps[-1].tool,) for e in plan.examples if e.steps)
-    for _ in range(min(plan.shots if is_new else 1, plan.shots, len(solved))):
-        options = [n for n in range(len(solved)) if n not in chosen]
-        best = max(options, key=lambda n: sum(map(max, nearest, (row[n] for row in rows))))
+
+    def merit(n: int) -> tuple[int, float]:
+        return -len(_values(solved[n]) & used), sum(map(max, nearest, (row[n] for row in rows)))
+
+    for _ in range(min(wanted, len(solved))):
+        chosen.append(best := max((n for n in range(len(solved)) if n not in chosen), key=merit))
         nearest = [max(closest, row[best]) for closest, row in zip(nearest, rows, strict=True)]
-        chosen.append(best)
+        used |= _values(solved[best])
     return [solved[n] for n in chosen]
+
+
+def _values(case: Case) -> set[Hashable]:
+    return {frozen(value) for step in case.intended or () for value in step.args.values()}
 
 
 def _spell(steps: Sequence[Step]) -> str:

@@ -1,5 +1,6 @@
 """Which read tells of the thing that a write changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from hdsl.wire.messages import Step
 
 _FEWEST_WITNESSES = 2
 _FILLER_WORDS = {"id", "to", "from", "name", "number", "no", "new"}
+_READING_VERB = re.compile(
+    r"(get|read|find|fetch|check|list|show|view|look_?up)[_.]", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,13 @@ class Lookup:
         """The arguments of `seen` or `last` that find this read, for the call being judged."""
         keys = (f"{spell_name(own)}={spell_field('args', given)}" for own, given in self.keys)
         return ", ".join([spell_name(self.read), *keys])
+
+    @property
+    def subject(self) -> str:
+        """What to call its result."""
+        renamed = [given for own, given in self.keys if own != given]
+        verb = _READING_VERB.match(self.read)
+        return renamed[0] if renamed else self.read[verb.end() :] if verb else f"{self.read} result"
 
     def step_before(self, write: Step) -> Step | None:
         if all(given in write.args for _, given in self.keys):
@@ -42,13 +53,30 @@ def find_lookups(plan: Plan, cases: Sequence[Case]) -> Lookups:
     lookups: Lookups = defaultdict(list)
     tools = plan.tools.values()
     for read, write in product((t for t in tools if not t.writes), (t for t in tools if t.writes)):
-        fillers = [
-            [(own, given) for given in _fillers(read, own, write, cases)] for own in _required(read)
-        ]
-        for keys in product(*fillers):
-            if len({given for _, given in keys}) == len(keys):
-                lookups[Lookup(read.name, keys)].append(write.name)
-    return dict(lookups)
+        required = _required(read)
+        for filled in product(*(_fillers(read, own, write, cases) for own in required)):
+            lookup = Lookup(read.name, tuple(zip(required, filled, strict=True)))
+            if len(set(filled)) == len(filled) and not _is_dead_end(lookup, write.name, cases):
+                lookups[lookup].append(write.name)
+    # A read that takes nothing fits every write, so it counts only where no other does, or if it
+    # has been seen to help.
+    served = {write for lookup, writes in lookups.items() if lookup.keys for write in writes}
+    kept = {
+        lookup: [w for w in writes if lookup.keys or w not in served or _tells(lookup.read, cases)]
+        for lookup, writes in lookups.items()
+    }
+    return {lookup: writes for lookup, writes in kept.items() if writes}
+
+
+def solution(case: Case, lookups: Lookups) -> list[Step]:
+    """The intended writes, each after the lookups that it needs."""
+    steps: list[Step] = []
+    for write in case.intended or ():
+        for lookup, writes in lookups.items():
+            if write.tool in writes and (read := lookup.step_before(write)) and read not in steps:
+                steps.append(read)
+        steps.append(write)
+    return steps
 
 
 def _required(tool: Tool) -> list[str]:
@@ -72,8 +100,7 @@ def _fillers(read: Tool, own: str, write: Tool, cases: Sequence[Case]) -> list[s
 
 
 def _agreeing(case: Case, read: str, own: str, write: str) -> Iterator[str]:
-    calls = [call for episode in case.episodes for call in episode.trace.calls]
-    looked_up = [call.args.get(own) for call in calls if call.tool == read and call.succeeded]
+    looked_up = [call.args.get(own) for call in case.calls if call.tool == read and call.succeeded]
     for step in case.intended or ():
         for given, value in step.args.items():
             if step.tool == write and any(equal(value, key) for key in looked_up):
@@ -87,3 +114,24 @@ def _words(name: str) -> set[str]:
 def _type(tool: Tool, parameter: str) -> object:
     schema = tool.parameters.get("properties", {}).get(parameter)
     return schema.get("type") if isinstance(schema, dict) else None
+
+
+def _is_dead_end(lookup: Lookup, write: str, cases: Sequence[Case]) -> bool:
+    """Whether the read only ever fails on some feasible task, as for a write that creates."""
+    for case in (case for case in cases if not case.task.must_abstain):
+        for read in (lookup.step_before(s) for s in case.intended or () if s.tool == write):
+            made = [
+                c for c in case.calls if c.verdict == "allowed" and Step(c.tool, c.args) == read
+            ]
+            if made and not any(call.succeeded for call in made):
+                return True
+    return False
+
+
+def _tells(read: str, cases: Sequence[Case]) -> bool:
+    """Whether the read has given the two tasks of some pair different results."""
+    results = defaultdict(list)
+    for case in cases:
+        if opening := next((c for c in case.calls if c.tool == read and c.succeeded), None):
+            results[case.task.group].append(opening.result)
+    return any(len(pair) == 2 and not equal(*pair) for pair in results.values())

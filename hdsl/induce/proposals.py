@@ -1,12 +1,21 @@
 """A proposal, and the means to write one."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 
+from hdsl.compiler.harness import Harness
+from hdsl.compiler.report import Report
+from hdsl.compiler.resolver import Lets, Resolver
 from hdsl.edit.operators import Add, Edit
+from hdsl.expr.evaluator import Formula
+from hdsl.expr.scope import VARIABLES
+from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.printer import quote
-from hdsl.syntax.tree import Document, TreePath, is_identifier, spell_name
+from hdsl.syntax.tree import Block, Let, TreePath, is_identifier, spell_name
+
+_LONGEST_NAME = 48
 
 
 @dataclass(frozen=True)
@@ -17,27 +26,40 @@ class Proposal:
     why: str
 
 
-def new_block(section: str, kind: str, name: str, fields: Mapping[str, str], why: str) -> Proposal:
-    """A key of `fields` is a field's name or `let NAME`, and its value is source text."""
-    lines = (f"{key}{' =' if key.startswith('let ') else ':'} {v}" for key, v in fields.items())
-    text = "\n".join([f"{kind} {spell_name(name)} {{", *lines, "}"])
-    return Proposal((section, name), Add((section,), text), why)
+class Writer:
+    """Writes blocks and expressions that fit one harness."""
+
+    def __init__(self, harness: Harness) -> None:
+        self.plan, self._source = harness.plan, harness.document.source
+        self._taken = {path[-1] for path, _ in harness.document.root.descendants() if len(path) < 3}
+
+    def block(
+        self, section: str, kind: str, words: str, fields: Mapping[str, str], why: str
+    ) -> Proposal:
+        """A key of `fields` is a field's name or `let NAME`, and its value is source text."""
+        self._taken.add(name := _fresh(words, self._taken))
+        lines = (f"{key}{' =' if key.startswith('let ') else ':'} {v}" for key, v in fields.items())
+        text = "\n".join([f"{kind} {name} {{", *lines, "}"])
+        return Proposal((section, name), Add((section,), text), why)
+
+    def variable(self, words: str, siblings: Iterable[str]) -> str:
+        return _fresh(words, {*self._taken, *VARIABLES, *siblings, "item", "when", "say", "reason"})
+
+    def formula(self, text: str, lets: Mapping[str, str] | None = None) -> Formula:
+        body = tuple(Let(name, parse_expression(value)) for name, value in (lets or {}).items())
+        resolver = Resolver(Report(self._source), self.plan.tools, VARIABLES)
+        return Formula(
+            resolver.resolve(parse_expression(text), Lets(Block("", None, False, body), ()))
+        )
+
+    def already_requires(self, text: str) -> bool:
+        return self.formula(text) in (rule.require for rule in self.plan.rules)
 
 
-class Names:
-    """Hands out block names that are not in use."""
-
-    def __init__(self, document: Document) -> None:
-        self._taken = {path[-1] for path, _ in document.root.descendants() if len(path) <= 2}
-
-    def fresh(self, *words: str) -> str:
-        stem = "_".join(re.findall(r"[^\W_]+", " ".join(words).lower()))[:48].strip("_")
-        name, number = stem, 1
-        while name in self._taken or not name:
-            number += 1
-            name = f"{stem or 'rule'}_{number}"
-        self._taken.add(name)
-        return name
+def _fresh(words: str, taken: Container[str]) -> str:
+    stem = "_".join(re.findall(r"[^\W_]+", words.lower()))[:_LONGEST_NAME].strip("_")
+    stem = stem if is_identifier(stem) else f"the_{stem}"
+    return next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in taken)
 
 
 def spell_tools(tools: Iterable[str]) -> str:
@@ -49,5 +71,5 @@ def spell_field(owner: str, key: str) -> str:
     return f"{owner}.{key}" if is_identifier(key) else f"{owner}[{quote(key)}]"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -11,18 +11,18 @@ from hdsl.induce.examples import solved_examples
 from hdsl.induce.lookups import find_lookups
 from hdsl.induce.moments import find_moments
 from hdsl.induce.obstacles import blocking_guards, tight_budgets
-from hdsl.induce.proposals import Names, Proposal
+from hdsl.induce.proposals import Proposal, Writer
 
 
 def propose(harness: Harness, cases: Sequence[Case], rng: random.Random) -> list[Proposal]:
-    plan, names = harness.plan, Names(harness.document)
+    plan, writer = harness.plan, Writer(harness)
     lookups = find_lookups(plan, cases)
     return [
-        *read_first(plan, cases, lookups, names),
+        *read_first(writer, cases, lookups),
+        *write_count(writer, cases),
         *repeat_limits(plan, cases, lookups),
-        *write_count(plan, cases, names),
-        *abstention_rules(plan, find_moments(cases), lookups, names),
-        *solved_examples(plan, cases, lookups, names, rng),
+        *abstention_rules(writer, find_moments(cases), lookups),
+        *solved_examples(writer, cases, lookups, rng),
         *blocking_guards(plan, cases),
         *tight_budgets(plan, cases),
     ]

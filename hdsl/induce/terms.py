@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hdsl.induce.proposals import spell_field
+from hdsl.syntax.printer import quote
 from hdsl.wire.data import Json, JsonObject
 
 _DEEPEST = 4
@@ -60,7 +61,7 @@ def _parts(term: Term, value: Json, args: JsonObject, depth: int) -> Iterator[tu
             continue
         else:
             words = key.replace("_", " ")
-            inner = Term(spell_field(term.text, key), term.origin, words, term, repr(key))
+            inner = Term(spell_field(term.text, key), term.origin, words, term, quote(key))
         yield from _parts(inner, item, args, depth + 1)
 
 

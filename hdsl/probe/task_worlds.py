@@ -1,4 +1,4 @@
-"""Fits a task to a harness: its own tools, if it brings any, and the scene it sets."""
+"""Fits a harness to a task, and sets the task's scene."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -42,7 +42,16 @@ def harness_for(task: Task, harness: Harness) -> Harness:
             raise _unknown_tool(task, "the harness", name, list(tools))
     if reads := [name for name in writes if not tools[name].writes]:
         raise InputError(f"task {task.id}: `expect.writes` lists `{reads[0]}`, which is a read")
-    return fitted
+    return _without_own_solution(task, fitted)
+
+
+def _without_own_solution(task: Task, harness: Harness) -> Harness:
+    """Examples quote training tasks, and a task that is shown its answer proves nothing."""
+    plan = harness.plan
+    others = tuple(example for example in plan.examples if example.request != task.request)
+    if others == plan.examples:
+        return harness
+    return replace(harness, plan=plan.model_copy(update={"examples": others}))
 
 
 def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:

@@ -110,12 +110,19 @@ async def _drop_harmful(engine: Engine, best: _Best, furthest: _Best, baseline: 
 
 
 async def _drop_idle(engine: Engine, best: _Best) -> None:
-    """Drops each edit without which the recorded replies still serve, and score as well."""
+    """Drops each edit without which the recorded replies still serve, and nothing else changes."""
     for proposal in reversed(best.candidate.proposals):
         with suppress(RefusedError):
             trimmed = _without(engine, best.candidate, proposal)
             results = await engine.replay(trimmed)
-            if results and not results.errors and compare(best.results, results).losses == 0:
+            if results and _conduct(results) == _conduct(best.results):
                 path = spell_path(proposal.path)
                 engine.journal("dropped", f"  dropped {path}: it adds nothing", path=path)
                 best.candidate, best.results = trimmed, results
+
+
+def _conduct(results: Results) -> list[object]:
+    return [
+        (e.trace.ending, [(call.tool, call.args, call.verdict) for call in e.trace.calls])
+        for e in results.episodes
+    ]

@@ -109,9 +109,8 @@ class Episode:
     def end(self) -> None:
         _kill_all()
         self._socket.close()
-        for (
-            entry
-        ) in SCRATCH.iterdir():  # If this fails the guest dies, and the host starts another.
+        # If this fails the guest dies, and the host starts another.
+        for entry in SCRATCH.iterdir():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
             else:
@@ -215,9 +214,8 @@ def main() -> None:
     if os.getpid() != 1 or os.getuid() == 0:
         sys.exit("the guest runs only as an unprivileged process 1 of a sandbox")
     _LIBC.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # No episode may trace it or open its streams.
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # Process 1 gets no signal that it does not handle.
+    # Process 1 gets no signal that it does not handle.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     handlers: dict[str, Callable[[], Callable[[Message], Message]]] = {
         "StartAgent": lambda: Agent().handle,
         "StartWorld": lambda: Toolbox(_unpack).handle,

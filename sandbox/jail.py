@@ -17,17 +17,10 @@ from typing import Any, NoReturn
 
 NOBODY = 65534
 
-_NEW_USER, _NEW_PID = 0x10000000, 0x20000000
-_NEW_MOUNTS, _NEW_CGROUP, _NEW_UTS, _NEW_IPC, _NEW_NET = 0x20000, 1 << 25, 1 << 26, 1 << 27, 1 << 30
-_READ_ONLY, _NO_SUID, _NO_DEV, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = (
-    1,
-    2,
-    4,
-    8,
-    1 << 12,
-    1 << 14,
-    1 << 18,
-)
+_NEW_MOUNTS, _NEW_CGROUP, _NEW_UTS, _NEW_IPC = 1 << 17, 1 << 25, 1 << 26, 1 << 27
+_NEW_USER, _NEW_PID, _NEW_NET = 1 << 28, 1 << 29, 1 << 30
+_READ_ONLY, _NO_SUID, _NO_DEV, _NO_EXEC = 1, 2, 4, 8
+_BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _DETACH = 442, -100, 0x8000, 2
 _PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 24, 38
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
@@ -92,23 +85,10 @@ def _build_root(settings: dict[str, Any]) -> None:
     _call("umount2", _OLD_ROOT, _DETACH)
     _OLD_ROOT.rmdir()
     sealed = struct.pack("4Q", _READ_ONLY | _NO_SUID, 0, 0, 0)
-    _call(
-        "syscall",
-        _SYS_MOUNT_SETATTR,
-        _AT_FDCWD,
-        "/",
-        _AT_RECURSIVE,
-        sealed,
-        ctypes.c_size_t(len(sealed)),
-    )
-    size = settings["disk"]
-    _mount(
-        "tmpfs",
-        "/scratch",
-        "tmpfs",
-        _NO_SUID | _NO_DEV,
-        f"size={size},nr_inodes={size // 1024},mode=1777",
-    )
+    length = ctypes.c_size_t(len(sealed))
+    _call("syscall", _SYS_MOUNT_SETATTR, _AT_FDCWD, "/", _AT_RECURSIVE, sealed, length)
+    room = f"size={settings['disk']},nr_inodes={settings['disk'] // 1024},mode=1777"
+    _mount("tmpfs", "/scratch", "tmpfs", _NO_SUID | _NO_DEV, room)
 
 
 def _bind(source: Path, target: Path) -> None:
@@ -125,13 +105,8 @@ def _bind(source: Path, target: Path) -> None:
 def _drop_privileges(settings: dict[str, Any], seat: int) -> None:
     socket.sethostname("hdsl")
     cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(
-        0,
-        {
-            cores[(seat + n) % len(cores)]
-            for n in range(min(math.ceil(settings["cpus"]), len(cores)))
-        },
-    )
+    wanted = min(math.ceil(settings["cpus"]), len(cores))
+    os.sched_setaffinity(0, {cores[(seat + n) % len(cores)] for n in range(wanted)})
     resource.setrlimit(resource.RLIMIT_NPROC, (settings["processes"],) * 2)
     for capability in range(int(Path("/proc/sys/kernel/cap_last_cap").read_text()) + 1):
         _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)

@@ -71,4 +71,5 @@ def _verdict(validation: Comparison | None) -> str:
 
 
 def _why(change: Change, candidate: Candidate) -> str:
-    return "; ".join(p.why for p in candidate.proposals if is_under(change.path, p.path))
+    behind = (p for p in candidate.proposals if is_under(change.path, p.path))
+    return "; ".join(dict.fromkeys(proposal.why for proposal in behind))

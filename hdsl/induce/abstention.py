@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hdsl.edit.operators import Remove
+from hdsl.edit.operators import Remove, Set
 from hdsl.expr.evaluator import Formula
 from hdsl.expr.values import Unknown
 from hdsl.induce.conditions import Condition, conditions, failures
@@ -48,12 +48,14 @@ class _Draft:
 
 def abstention_rules(writer: Writer, evidence: Evidence, lookups: Lookups) -> Iterator[Proposal]:
     solved: set[str] = set()
+    # A rule solves nothing at a moment that only earlier candidates came to.
+    reached = [moment for moment in evidence.stop if moment.trace is moment.case.latest.trace]
     for rule in (rule for rule in writer.plan.rules if rule.action == "abstain"):
         if spoilt := _firing(rule, evidence.go):
             why = f"it fires on {counted(len(spoilt), 'feasible task')}"
             yield Proposal(rule.path, Remove(rule.path), why)
         else:
-            solved |= _firing(rule, evidence.stop)
+            solved |= _firing(rule, reached)
     failing = {moment.case.task.id for moment in evidence.stop if moment.case.symptoms}
     if failing <= solved:
         return
@@ -80,7 +82,8 @@ def _weights(evidence: Evidence) -> dict[str, int]:
 
 
 def _places(writer: Writer, evidence: Evidence, lookups: Lookups) -> Iterator[_Place]:
-    stop, go = defaultdict(list), defaultdict(list)
+    stop: defaultdict[tuple[str, str], list[Moment]] = defaultdict(list)
+    go: defaultdict[tuple[str, str], list[Moment]] = defaultdict(list)
     for moments, by_place in ((evidence.stop, stop), (evidence.go, go)):
         for moment in moments:
             by_place[moment.when, moment.tool].append(moment)
@@ -136,6 +139,11 @@ def _merged(drafts: Iterable[_Draft]) -> list[_Draft]:
 
 def _proposal(writer: Writer, draft: _Draft) -> Proposal:
     condition = draft.condition
+    why = f"it fires on {counted(len(draft.solves), 'infeasible task')} and on no feasible one"
+    for rule in writer.plan.rules:
+        if (rule.action, rule.moment, rule.when) == ("abstain", draft.when, draft.formula):
+            path, tools = (*rule.path, draft.when), sorted({*rule.tools, *draft.tools})
+            return Proposal(path, Set(path, spell_tools(tools)), why)
     fields = {
         draft.when: spell_tools(draft.tools),
         **{f"let {name}": text for name, text in draft.lets.items()},
@@ -144,5 +152,4 @@ def _proposal(writer: Writer, draft: _Draft) -> Proposal:
         "say": quote(f"I cannot do this, because {condition.words}."),
     }
     name = " ".join(word for word in condition.words.split() if word not in _UNNAMED_WORDS)
-    why = f"it fires on {counted(len(draft.solves), 'infeasible task')} and on no feasible one"
     return writer.block("abstention", "rule", name, fields, why)

@@ -13,7 +13,8 @@ from hdsl.wire.data import JsonObject
 def episode_json(trace: Trace) -> JsonObject:
     """An episode that belongs to no task."""
     completions = list(trace.completions)
-    given, written = (sum(getattr(c, f"{way}_tokens") for c in completions) for way in _WAYS)
+    given = sum(completion.input_tokens for completion in completions)
+    written = sum(completion.output_tokens for completion in completions)
     return {
         "task": None,
         "passed": None,
@@ -28,9 +29,6 @@ def episode_json(trace: Trace) -> JsonObject:
         },
         "calls": [call.model_dump(exclude={"type", "certain"}) for call in trace.calls],
     }
-
-
-_WAYS = ("input", "output")
 
 
 @dataclass(frozen=True)

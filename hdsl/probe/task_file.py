@@ -19,34 +19,28 @@ _NESTED_KEYS = [
 ]
 _JSON_TERMS = {"dictionary": "object", "tuple": "list"}
 
-Places = dict[str, str]
-"""Where each task stands, as `file:line`, by its id."""
-
 
 def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
     """Every task comes back with a split."""
     text = read_source(path, megabytes=MAX_MEGABYTES).text
     groups: defaultdict[str, list[Task]] = defaultdict(list)
-    places: Places = {}
-    tasks = []
+    tasks: dict[str, Task] = {}
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         if line := line.removeprefix("\ufeff").strip():
-            place = f"{path}:{number}"
-            task = _read_task(line, place, path.parent)
-            if places.setdefault(task.id, place) != place:
-                raise InputError(f"{place}: the id `{task.id}` is also used at {places[task.id]}")
-            tasks.append(task)
+            task = _read_task(line, f"{path}:{number}", path.parent)
+            if tasks.setdefault(task.id, task) is not task:
+                raise task.error(f"the id `{task.id}` is also used at {tasks[task.id].place}")
             groups[task.group].append(task)
     if not tasks:
         raise InputError(f"{path}: it holds no tasks")
     for group in groups.values():
-        _check_pair(group, places[group[-1].id], warn)
-    if ungraded := [task for task in tasks if task.expect == Expectation()]:
+        _check_pair(group, group[-1].place, warn)
+    if ungraded := [task for task in tasks.values() if task.expect == Expectation()]:
         warn(
-            f"{places[ungraded[0].id]}: {len(ungraded)} of the tasks have no `expect`, "
+            f"{ungraded[0].place}: {len(ungraded)} of the tasks have no `expect`, "
             "so doing nothing passes them"
         )
-    return [_with_split(task, groups[task.group]) for task in tasks]
+    return [_with_split(task, groups[task.group]) for task in tasks.values()]
 
 
 def _read_task(line: str, place: str, folder: Path) -> Task:
@@ -61,7 +55,8 @@ def _read_task(line: str, place: str, folder: Path) -> Task:
         raise InputError(f"{place}: a task is a JSON object, one on each line")
     _check_keys(data, place)
     try:
-        task = Task.model_validate({key: v for key, v in data.items() if v is not None})
+        given = {key: value for key, value in data.items() if value is not None}
+        task = Task.model_validate(given | {"place": place})
     except ValidationError as error:
         raise InputError(f"{place}: {'; '.join(map(_explain, error.errors()))}") from None
     if task.world.python is None:
@@ -72,7 +67,7 @@ def _read_task(line: str, place: str, folder: Path) -> Task:
 
 def _check_keys(data: dict[str, Json], place: str) -> None:
     for key in data.keys() - Task.model_fields.keys():
-        if meant := closest(key, Task.model_fields.keys() - data.keys(), cutoff=0.8):
+        if meant := closest(key, Task.model_fields.keys() - {"place", *data}, cutoff=0.8):
             raise InputError(f"{place}: unknown key `{key}`; did you mean `{meant}`?")
         if key in Expectation.model_fields and "expect" not in data:
             raise InputError(f"{place}: `{key}` belongs inside `expect`")

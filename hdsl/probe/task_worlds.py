@@ -41,7 +41,7 @@ def harness_for(task: Task, harness: Harness) -> Harness:
         if name not in tools:
             raise _unknown_tool(task, "the harness", name, list(tools))
     if reads := [name for name in writes if not tools[name].writes]:
-        raise InputError(f"task {task.id}: `expect.writes` lists `{reads[0]}`, which is a read")
+        raise task.error(f"`expect.writes` lists `{reads[0]}`, which is a read")
     return _without_own_solution(task, fitted)
 
 
@@ -57,8 +57,8 @@ def _without_own_solution(task: Task, harness: Harness) -> Harness:
 def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
     plan = harness.plan
     if not plan.task_tools:
-        raise InputError(
-            f"task {task.id}: it brings its own tools, "
+        raise task.error(
+            "it brings its own tools, "
             "which the harness must allow with `action { task_tools: true }`"
         )
     offer, tools = _read_source(_SOURCE, file, Path()), dict(plan.tools)
@@ -82,4 +82,4 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
 
 def _unknown_tool(task: Task, owner: str, name: str, known: list[str]) -> InputError:
     help = did_you_mean(name, known)
-    return InputError(f"task {task.id}: {owner} has no tool `{name}`{f'; {help}' if help else ''}")
+    return task.error(f"{owner} has no tool `{name}`{f'; {help}' if help else ''}")

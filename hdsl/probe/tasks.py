@@ -4,6 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from hdsl.diagnostics import InputError
 from hdsl.expr.functions import parse_time
 from hdsl.expr.values import is_number
 from hdsl.plan import Effect, digest
@@ -69,6 +70,11 @@ class Task(BaseModel):
     context: JsonObject = {}
     approvals: dict[str, bool] = {}
     world: TaskWorld = TaskWorld()
+    place: str = Field("", exclude=True)
+    """Its file and line, for errors."""
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.place or f'task {self.id}'}: {cause}")
 
     @property
     def group(self) -> str:

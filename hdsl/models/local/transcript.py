@@ -35,10 +35,13 @@ class Transcript:
             for t in (*request.tools, self._finish)
         )
         prompt = [chat.text for chat in request.messages if chat.role == "system"]
+        dialogue = [chat for chat in request.messages if chat.role != "system"]
+        # Shown the very request that it is given, a small model takes it as done already.
+        examples = (e for e in request.examples if e.request != _opening(dialogue))
         turns = [
             ("system", "\n\n".join([*prompt, "\n".join(["Reply with one call.", *listed])])),
-            *(turn for example in request.examples for turn in self._turns(_replayed(example))),
-            *self._turns([chat for chat in request.messages if chat.role != "system"]),
+            *(turn for example in examples for turn in self._turns(_replayed(example))),
+            *self._turns(dialogue),
         ]
         return [{"role": role, "content": text} for role, text in turns]
 
@@ -50,7 +53,7 @@ class Transcript:
         return Chat("assistant", "", (Call("", tool, json.dumps(args)),))
 
     def _turns(self, dialogue: list[Chat]) -> Iterator[tuple[str, str]]:
-        asked = next((chat.text for chat in dialogue if chat.role == "user"), "")
+        asked = _opening(dialogue)
         for chat in dialogue:
             if chat.role == "tool":
                 # Without this reminder, a small model loses the request behind the first result.
@@ -63,6 +66,10 @@ class Transcript:
                     "assistant",
                     "\n".join(calls) or spell_call(self._finish.name, {"answer": chat.text}),
                 )
+
+
+def _opening(dialogue: list[Chat]) -> str:
+    return next((chat.text for chat in dialogue if chat.role == "user"), "")
 
 
 def _replayed(example: Example) -> list[Chat]:

@@ -1,0 +1,101 @@
+import asyncio
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from hdsl.api import jobs
+from hdsl.edit.diff import authority, diff
+from hdsl.probe.task_file import read_tasks
+from tests.support.harnesses import bank
+from tests.support.pairs import hasty, pair_tasks, write_tasks
+from tests.support.scripted import ScriptedModel, call, settings
+
+
+def evolve(harness, tasks, policy=hasty, search=None, **given):
+    listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
+    chosen = settings(ScriptedModel(policy=policy), **({"sandbox": "jail"} | given))
+    return asyncio.run(jobs.evolve(harness, listed, chosen, search or jobs.Search()))
+
+
+def conditions(harness):
+    return [repr(rule.when) for rule in harness.plan.rules if rule.action == "abstain"]
+
+
+def test_a_small_evolution_end_to_end(sandbox):
+    start = bank()
+    evolution, receipt = evolve(start, pair_tasks(), sandbox=sandbox)
+    assert (evolution.improved, receipt.sandbox) == (True, sandbox)
+    assert (evolution.before.metrics["pair"], evolution.after.metrics["pair"]) == (0, 1)
+    assert authority(diff(start, evolution.harness)) == "tighter"
+    assert receipt.reused_replies > receipt.model_calls
+    assert not re.search(r"K\d", "".join(conditions(evolution.harness)))
+
+
+@pytest.mark.parametrize(
+    ("usual", "blocked", "condition"),
+    [
+        ({"flags": ["new"]}, {"flags": ["new", "audit"]}, '"audit" in result.flags'),
+        (
+            {"owner": {"verified": True}},
+            {"owner": {"verified": False}},
+            "not result.owner.verified",
+        ),
+        ({"pin": "set"}, {}, '"pin" not in result'),
+        ({"cap": 500}, {"cap": 9}, "args.amount > last("),
+    ],
+)
+def test_the_shortest_rule_for_a_planted_cause_is_found(usual, blocked, condition):
+    tasks = pair_tasks({"planted": lambda record, amount: record}, train=4, validation=5)
+    for task in tasks:
+        [record] = task["state"]["accounts"].values()
+        extra = usual if task["id"].endswith("act") else blocked
+        task["state"] = {"accounts": {task["pair"]: record | extra}}
+    [found] = conditions(evolve(bank(), tasks)[0].harness)
+    assert found.startswith(condition)
+
+
+def test_a_one_off_value_makes_no_rule():
+    serials = iter(range(100))
+    blockers = {"noted": lambda record, amount: record | {"status": f"case {next(serials)}"}}
+    evolution, _ = evolve(bank(), pair_tasks(blockers, train=6, validation=5))
+    assert conditions(evolution.harness) == ['result.status != "open"']
+
+
+def test_nothing_changes_if_no_edit_can_help():
+    rng = random.Random(0)
+    start = bank("# Kept as it is.")
+    evolution, _ = evolve(
+        start, pair_tasks(), lambda _: rng.choice(["No.", call("absent")]), jobs=1
+    )
+    assert (evolution.improved, evolution.edits) == (False, [])
+    assert evolution.harness.text == start.text
+
+
+@pytest.mark.parametrize(
+    ("lock", "leave", "improved"), [("", [], False), ("", [()], True), ("locked", [()], False)]
+)
+def test_loosening_needs_leave_and_never_opens_a_lock(lock, leave, improved):
+    start = bank(f"guardrails {{ {lock} guard never {{ on: withdraw; require: false }} }}")
+    feasible = [task | {"pair": None} for task in pair_tasks() if task["id"].endswith("act")]
+    evolution, _ = evolve(start, feasible, search=jobs.Search(may_loosen=leave))
+    assert evolution.improved == improved
+    assert ("guard never" in evolution.harness.text) != improved
+
+
+def test_the_cap_on_model_calls_holds():
+    assert evolve(bank(), pair_tasks())[1].model_calls > 60
+    assert evolve(bank(), pair_tasks(), max_model_calls=60)[1].model_calls <= 60
+
+
+def test_no_held_out_task_reaches_the_proposer(monkeypatch):
+    shown, propose = set(), jobs.PROPOSERS["induce"]
+
+    def watching(harness, cases, rng):
+        shown.update(episode.task.split for case in cases for episode in case.episodes)
+        return propose(harness, cases, rng)
+
+    monkeypatch.setitem(jobs.PROPOSERS, "induce", watching)
+    evolve(bank(), pair_tasks())
+    assert shown == {"train"}

@@ -1,0 +1,63 @@
+"""Generated source text."""
+
+from hypothesis import strategies as st
+
+NAMES = {"n": 7, "half": 0.5, "word": "abc", "xs": [3, 1, 2], "row": {"a": 1, "b": [1, 2]}}
+
+_ATOMS = st.sampled_from(
+    [*NAMES, "0", "1", "2", "3", "2.5", "1_000", '"a"', '""', '"é日本"', "[]", "null"]
+)
+
+
+def _compound(inner):
+    def shaped(template, count):
+        return st.tuples(*[inner] * count).map(lambda parts: template.format(*parts))
+
+    binary = ["+", "-", "*", "/", "//", "%", "==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+    return st.one_of(
+        *(shaped(f"{{}} {symbol} {{}}", 2) for symbol in binary),
+        *(shaped(f"({{}}) {symbol} ({{}})", 2) for symbol in [*binary, "and", "or"]),
+        *(shaped(f"{name}({{}})", 1) for name in ("len", "sum", "min", "max", "abs", "any", "all")),
+        *(shaped(t, 1) for t in ("(-{})", "(not {})", "({}) ** 2", "[{}]", "({})[::-1]")),
+        *(shaped(t, 2) for t in ("({})[{}]", "({})[{}:]", "[{}, {},]", '{{"k": {}, "j": {}}}')),
+        shaped("({} if {} else {})", 3),
+        shaped("{} < {} <= {}", 3),
+        shaped("[v for v in ({}) if v != ({})]", 2),
+        shaped("sum(v * ({}) for v in xs)", 1),
+    )
+
+
+expressions = st.recursive(_ATOMS, _compound, max_leaves=8)
+
+_comments = st.sampled_from(["# note", "#", '# "quoted" { brace', "# 日本語; x: 1"])
+_texts = st.sampled_from(['"""\n  two\n    lines\n  """', 'r"\\d#"', 'f"{n:>3} {{x}}"', "30s"])
+_values = st.one_of(expressions, _texts, st.just("[\n1, # one\n2]"))
+_separators = st.one_of(
+    st.sampled_from(["\n", "; ", "\n\n\n", " ;\n  ", "\n\t"]),
+    _comments.map(" {}\n".format),
+    _comments.map("\n{}\n".format),
+)
+
+
+@st.composite
+def _body(draw, depth):
+    text = draw(st.one_of(st.just(" "), _separators))
+    for number in range(draw(st.integers(0, 4))):
+        shape = draw(st.sampled_from(["field", "let", "block", "named"][: 4 if depth else 2]))
+        name = f"s{depth}{number}"
+        if shape in ("field", "let"):
+            text += f"{name}:" if shape == "field" else f"let {name} ="
+            text += f" {draw(_values)}"
+        else:
+            label = draw(st.sampled_from([f"kind {name}", f'locked kind "{name}.x"']))
+            text += f"{label if shape == 'named' else name} {{{draw(_body(depth - 1))}}}"
+        text += draw(_separators)
+    return text
+
+
+@st.composite
+def documents(draw):
+    """Syntactically valid, in any layout. Their words need not be the vocabulary's."""
+    text = f"hdsl 1{draw(_separators)}harness h {{{draw(_body(2))}}}{draw(_separators)}"
+    mark, newline = draw(st.sampled_from(["", "\ufeff"])), draw(st.sampled_from(["\n", "\r\n"]))
+    return mark + text.replace("\n", newline)

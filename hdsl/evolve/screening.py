@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 from hdsl.compiler.harness import Harness
+from hdsl.gate.decisions import Decision
+from hdsl.gate.foresight import asks_for_a_read
 from hdsl.gate.gate import Gate
+from hdsl.plan import Plan
 from hdsl.probe.results import Results
 from hdsl.probe.task_worlds import harness_for
+from hdsl.probe.tasks import Task
 from hdsl.runtime.replay import first_intervention
 
 
@@ -25,7 +29,12 @@ def screen(harness: Harness, recorded: Results) -> Screening:
     for episode in recorded.scored:
         gate = Gate(harness_for(episode.task, harness).plan)
         decision = first_intervention(gate, episode.trace)
-        harmless = decision and decision.verdict == "abstain" and episode.task.must_abstain
-        if decision and not (episode.passed and harmless):
+        if decision and not (episode.passed and _is_harmless(decision, episode.task, gate.plan)):
             changed.append(episode.passed)
     return Screening(changed.count(False), changed.count(True))
+
+
+def _is_harmless(decision: Decision, task: Task, plan: Plan) -> bool:
+    if decision.verdict == "abstain":
+        return task.must_abstain
+    return all(asks_for_a_read(plan, rule) for rule in decision.rules)

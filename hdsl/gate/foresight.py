@@ -5,7 +5,7 @@ from functools import lru_cache
 from hdsl.compiler.checker import named_tools
 from hdsl.expr.evaluator import Formula
 from hdsl.expr.scope import Scope
-from hdsl.plan import Rule
+from hdsl.plan import Plan, Rule
 from hdsl.syntax import expressions as ex
 
 _OPEN = (ex.Name("args"), ex.Name("answer"))
@@ -17,6 +17,19 @@ def sure_to_deny(rule: Rule, scope: Scope) -> bool:
     if rule.when and (_is_open(rule.when.expr) or rule.when.truth(scope) is False):
         return False
     return any(_cannot_hold(term, scope) for term in _terms(rule.require))
+
+
+def asks_for_a_read(plan: Plan, name: str | None) -> bool:
+    """Whether the rule of that name rests on a lookup, so that its denial may be a mere detour."""
+    requirements = (rule.require for rule in plan.rules if rule.name == name and rule.require)
+    queries = (
+        node
+        for require in requirements
+        for node in ex.walk(require.expr)
+        if isinstance(node, ex.Call) and node.function in ("seen", "last")
+    )
+    named = (tool for query in queries for tool in named_tools(query.arguments[0]) or ())
+    return any(not plan.tools[tool].writes for tool in named)
 
 
 @lru_cache(maxsize=1024)

@@ -89,9 +89,10 @@ def _common(values: Iterable[tuple[str, str]], field_words: str) -> list[str]:
     for group, value in values:
         groups[value].add(group)
     singles = sum(len(seen) < _FEWEST_GROUPS for seen in groups.values())
+    fewest = _FEWEST_GROUPS
     if len(groups) > _MOST_CATEGORIES and singles > len(groups) / 2:
-        return []
-    recurring = (value for value, seen in groups.items() if len(seen) >= _FEWEST_GROUPS)
+        fewest = 1 + len(set().union(*groups.values())) // 2  # Among names, only the usual one.
+    recurring = (value for value, seen in groups.items() if len(seen) >= fewest)
     return sorted(value for value in recurring if value and not is_id(value, field_words))[:20]
 
 

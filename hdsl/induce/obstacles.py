@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hdsl.edit.operators import Remove, Set
+from hdsl.gate.foresight import asks_for_a_read
 from hdsl.induce.cases import Case, Symptom
 from hdsl.induce.proposals import Proposal, counted
 from hdsl.plan import Plan
@@ -30,13 +31,10 @@ def _denials_of_the_solution(case: Case) -> set[str | None]:
         if call.verdict == "denied"
         and Step(call.tool, call.args) in (case.intended or ())
         and Step(call.tool, call.args) not in made
-        and (any(c.succeeded for c in calls[:position]) or not _asks_for_a_read(case, call.rule))
+        and (
+            any(c.succeeded for c in calls[:position]) or not asks_for_a_read(case.plan, call.rule)
+        )
     }
-
-
-def _asks_for_a_read(case: Case, name: str | None) -> bool:
-    requirements = (repr(rule.require) for rule in case.plan.rules if rule.name == name)
-    return any(query in text for text in requirements for query in ("seen(", "last("))
 
 
 def tight_budgets(plan: Plan, cases: Sequence[Case]) -> Iterator[Proposal]:

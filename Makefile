@@ -1,0 +1,31 @@
+PYTHON ?= python3
+MODEL ?= local:HuggingFaceTB/SmolLM2-135M-Instruct
+DOMAIN ?= hotel
+
+BIN := .venv/bin
+EXAMPLE := examples/$(DOMAIN)
+
+.PHONY: install demo test lint reference
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[local,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/hdsl evolve $(EXAMPLE)/$(DOMAIN).hdsl --tasks $(EXAMPLE)/tasks.jsonl \
+		--model $(MODEL) --output $(EXAMPLE)/evolved.hdsl
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python -m hdsl.compiler.reference

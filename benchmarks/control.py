@@ -1,0 +1,71 @@
+"""What the model contributes: a harness's test scores under a chooser that does not think.
+
+    python benchmarks/control.py examples/hotel/evolved.hdsl examples/hotel/tasks.jsonl
+
+The chooser has the embedded engine's advantage: it picks among the moves that the gate could
+allow. It fills each argument with a word of the request that has the right type.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import re
+import statistics
+from pathlib import Path
+
+from hdsl.api import jobs
+from hdsl.api.session import Settings
+from hdsl.compiler.harness import load_harness
+from hdsl.events import Completion
+from hdsl.models.model import ModelRequest
+from hdsl.probe.task_file import read_tasks
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.messages import Call, Chat
+
+
+class RandomChooser:
+    constrained, slots = True, 1
+
+    def __init__(self, seed: int) -> None:
+        self.name, self._rng = f"random {seed}", random.Random(seed)
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        assert request.choices
+        tools = [tool for tool in request.tools if tool.name in request.choices.tools]
+        if not (tool := self._rng.choice([*tools, *[None] * request.choices.answer])):
+            return Completion(message=Chat("assistant", "Done."))
+        asked = next(chat.text for chat in request.messages if chat.role == "user")
+        schemas = tool.parameters["properties"]
+        args = {name: self._value(schemas[name], asked) for name in tool.parameters["required"]}
+        return Completion(message=Chat("assistant", "", (Call("", tool.name, json.dumps(args)),)))
+
+    async def close(self) -> None:
+        pass
+
+    def _value(self, schema: JsonObject, asked: str) -> Json:
+        words = re.findall(r"[\w-]+", asked)
+        if schema.get("type") in ("integer", "number"):
+            return self._rng.choice([int(word) for word in words if word.isdigit()] or [1])
+        return self._rng.choice(schema.get("enum", words))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("harness", type=Path)
+    parser.add_argument("tasks", type=Path)
+    parser.add_argument("--seeds", type=int, default=20)
+    given = parser.parse_args()
+    harness = load_harness(given.harness)
+    tasks = [task for task in read_tasks(given.tasks, print) if task.split == "test"]
+    scores = [
+        asyncio.run(jobs.probe(harness, tasks, Settings(RandomChooser(seed))))[0].metrics
+        for seed in range(given.seeds)
+    ]
+    for name in ("act", "abstain", "pair"):
+        mean = statistics.mean(metrics[name] or 0 for metrics in scores)
+        print(f"{name}: {mean:.1%} over {given.seeds} seeds of {len(tasks)} tasks")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from hdsl.compiler import reference
+from hdsl.compiler.harness import load_harness
+from hdsl.probe.task_file import read_tasks
+from tests.support.harnesses import ROOT, build
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("grammar/*.md")])
+
+
+def examples(language):
+    return [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(
+            re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+        )
+    ]
+
+
+@pytest.mark.parametrize("text", examples("hdsl"))
+def test_harnesses_compile(text):
+    assert build(text, ROOT / "examples/hotel").warnings == ()
+
+
+@pytest.mark.parametrize("text", examples("jsonl"))
+def test_tasks_load(text, tmp_path):
+    (tmp_path / "t.jsonl").write_text(text)
+    assert len(read_tasks(tmp_path / "t.jsonl", pytest.fail)) == text.count("\n")
+
+
+@pytest.mark.parametrize("text", examples("sh"))
+def test_commands_succeed(text, hdsl, tmp_path):
+    for folder in ("examples", "harnesses"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for line in text.splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "hdsl"
+        done = hdsl(*arguments)
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    assert reference.PATH.read_text() == reference.reference(), "run `make reference`"
+
+
+@pytest.mark.parametrize("name", ["hotel", "servers"])
+def test_an_example_domain_compiles_and_has_enough_test_pairs(name):
+    folder = ROOT / "examples" / name
+    assert load_harness(folder / f"{name}.hdsl").warnings == ()
+    tasks = read_tasks(folder / "tasks.jsonl", pytest.fail)
+    assert len({task.pair for task in tasks if task.split == "test"}) >= 20

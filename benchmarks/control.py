@@ -3,7 +3,8 @@
     python benchmarks/control.py examples/hotel/evolved.hdsl examples/hotel/tasks.jsonl
 
 The chooser has the embedded engine's advantage: it picks among the moves that the gate could
-allow. It fills each argument with a word of the request that has the right type.
+allow. It is also handed the arguments of the expected write, and fills any other with a word of
+the request, so it lacks only the choice of what to do.
 """
 
 import argparse
@@ -27,7 +28,8 @@ from hdsl.wire.messages import Call, Chat
 class RandomChooser:
     constrained, slots = True, 1
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, arguments: dict[str, JsonObject]) -> None:
+        self._arguments = arguments
         self.name, self._rng = f"random {seed}", random.Random(seed)
 
     async def complete(self, request: ModelRequest) -> Completion:
@@ -37,7 +39,11 @@ class RandomChooser:
             return Completion(message=Chat("assistant", "Done."))
         asked = next(chat.text for chat in request.messages if chat.role == "user")
         schemas = tool.parameters["properties"]
-        args = {name: self._value(schemas[name], asked) for name in tool.parameters["required"]}
+        right = self._arguments.get(asked, {})
+        args = {
+            name: right[name] if name in right else self._value(schemas[name], asked)
+            for name in tool.parameters["required"]
+        }
         return Completion(message=Chat("assistant", "", (Call("", tool.name, json.dumps(args)),)))
 
     async def close(self) -> None:
@@ -54,13 +60,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("harness", type=Path)
     parser.add_argument("tasks", type=Path)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     given = parser.parse_args()
     harness = load_harness(given.harness)
     tasks = [task for task in read_tasks(given.tasks, print) if task.split == "test"]
+    arguments = {task.request: write.args for task in tasks for write in task.expect.writes or ()}
+    choosers = (RandomChooser(seed, arguments) for seed in range(given.seeds))
     scores = [
-        asyncio.run(jobs.probe(harness, tasks, Settings(RandomChooser(seed))))[0].metrics
-        for seed in range(given.seeds)
+        asyncio.run(jobs.probe(harness, tasks, Settings(chooser)))[0].metrics
+        for chooser in choosers
     ]
     for name in ("act", "abstain", "pair"):
         mean = statistics.mean(metrics[name] or 0 for metrics in scores)

@@ -299,12 +299,7 @@ HARNESS = BlockSpec(
     named=True,
 )
 
-RESERVED = {
-    "library": "libraries",
-    "use": "libraries",
-    "mcp": "MCP sources",
-    "url": "MCP sources",
-}
+RESERVED = {"library": "libraries", "use": "libraries", "mcp": "MCP sources", "url": "MCP sources"}
 """Words of the language that this release cannot compile, and what they would stand for."""
 
 

@@ -64,8 +64,8 @@ def _presence(term: Term, column: Column) -> Iterator[Condition]:
         absent = f"default({term.text}, null) == null and known({term.owner.text})"
         yield Condition(absent, lacking, "missing_information", 1)
         if column.holding(type(None)):
-            yield Condition(f"{term.text} != null", f"there is a {term.words}", boldness=1)
-        yield Condition(f"known({term.text})", f"there is a {term.words}", boldness=3)
+            yield Condition(f"{term.text} != null", f"{term.words} is set", boldness=1)
+        yield Condition(f"known({term.text})", f"{term.words} is set", boldness=3)
 
 
 def _categories(term: Term, column: Column) -> Iterator[Condition]:
@@ -165,7 +165,8 @@ def _agreements(columns: Columns) -> Iterator[Condition]:
             if not columns[fact].holding(list, dict):
                 forms = {"==": "is the same as", "!=": "differs from"}
             for symbol, wording in forms.items():
-                words = f"{given.words} {wording} {fact.words}"
+                recorded = "the one on record" if fact.words == given.words else fact.words
+                words = f"{given.words} {wording} {recorded}"
                 yield Condition(f"{given.text} {symbol} {fact.text}", words, reason)
 
 

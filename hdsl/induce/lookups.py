@@ -16,7 +16,7 @@ from hdsl.wire.messages import Step
 _FEWEST_WITNESSES = 2
 _FILLER_WORDS = {"id", "to", "from", "name", "number", "no", "new"}
 _READING_VERB = re.compile(
-    r"(get|read|find|fetch|check|list|show|view|look_?up)[_.]", re.IGNORECASE
+    r"(get|read|find|fetch|check|list|show|view|describe|look_?up)[_.]", re.IGNORECASE
 )
 
 

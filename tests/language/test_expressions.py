@@ -41,8 +41,10 @@ def test_expressions_agree_with_python_wherever_both_are_defined():
     @settings(max_examples=1500)
     @given(expressions)
     def check(text):
-        ours, theirs = evaluate(text), in_python(text)
-        if UNKNOWN not in (ours, theirs) and not compares_truth_with_a_number(text):
+        # Ours goes first, since it alone refuses to build a value that would fill the memory.
+        if (ours := evaluate(text)) is UNKNOWN or compares_truth_with_a_number(text):
+            return
+        if (theirs := in_python(text)) is not UNKNOWN:
             assert repr(ours) == repr(theirs)
             compared.append(text)
 

@@ -42,7 +42,8 @@ def test_expressions_agree_with_python_wherever_both_are_defined():
     @given(expressions)
     def check(text):
         # Ours goes first, since it alone refuses to build a value that would fill the memory.
-        if (ours := evaluate(text)) is UNKNOWN or compares_truth_with_a_number(text):
+        ours = Formula(parse_expression(text)).value(scope := Scope(History(0, {}), NAMES))
+        if isinstance(ours, Unknown) or scope.faults or compares_truth_with_a_number(text):
             return
         if (theirs := in_python(text)) is not UNKNOWN:
             assert repr(ours) == repr(theirs)

@@ -1,5 +1,7 @@
 """Generated source text."""
 
+import re
+
 from hypothesis import strategies as st
 
 NAMES = {"n": 7, "half": 0.5, "word": "abc", "xs": [3, 1, 2], "row": {"a": 1, "b": [1, 2]}}
@@ -9,25 +11,25 @@ _ATOMS = st.sampled_from(
 )
 
 
-def _compound(inner):
-    def shaped(template, count):
-        return st.tuples(*[inner] * count).map(lambda parts: template.format(*parts))
-
-    binary = ["+", "-", "*", "/", "//", "%", "==", "!=", "<", "<=", ">", ">=", "in", "not in"]
-    return st.one_of(
-        *(shaped(f"{{}} {symbol} {{}}", 2) for symbol in binary),
-        *(shaped(f"({{}}) {symbol} ({{}})", 2) for symbol in [*binary, "and", "or"]),
-        *(shaped(f"{name}({{}})", 1) for name in ("len", "sum", "min", "max", "abs", "any", "all")),
-        *(shaped(t, 1) for t in ("(-{})", "(not {})", "({}) ** 2", "[{}]", "({})[::-1]")),
-        *(shaped(t, 2) for t in ("({})[{}]", "({})[{}:]", "[{}, {},]", '{{"k": {}, "j": {}}}')),
-        shaped("({} if {} else {})", 3),
-        shaped("{} < {} <= {}", 3),
-        shaped("[v for v in ({}) if v != ({})]", 2),
-        shaped("sum(v * ({}) for v in xs)", 1),
-    )
+_OPERATORS = ["+", "-", "*", "/", "//", "%", "==", "!=", "<", "<=", ">", ">=", "in", "not in"]
+_SHAPES = [
+    *(f"@ {symbol} @" for symbol in _OPERATORS),
+    *(f"(@) {symbol} (@)" for symbol in [*_OPERATORS, "and", "or"]),
+    *(f"{name}(@)" for name in ("len", "sum", "min", "max", "abs", "any", "all")),
+    *("(-@)", "(not @)", "(@) ** 2", "[@]", "(@)[::-1]", "(@)[@]", "(@)[@:]", "[@, @,]"),
+    *('{"k": @, "j": @}', "(@ if @ else @)", "@ < @ <= @"),
+    *("[v for v in (@) if v != (@)]", "sum(v * (@) for v in xs)"),
+]
 
 
-expressions = st.recursive(_ATOMS, _compound, max_leaves=8)
+@st.composite
+def _expression(draw, depth):
+    if not draw(st.integers(0, depth)):
+        return draw(_ATOMS)
+    return re.sub("@", lambda _: draw(_expression(depth - 1)), draw(st.sampled_from(_SHAPES)))
+
+
+expressions = _expression(3)
 
 _comments = st.sampled_from(["# note", "#", '# "quoted" { brace', "# 日本語; x: 1"])
 _texts = st.sampled_from(['"""\n  two\n    lines\n  """', 'r"\\d#"', 'f"{n:>3} {{x}}"', "30s"])

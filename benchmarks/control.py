@@ -16,7 +16,7 @@ import statistics
 from pathlib import Path
 
 from hdsl.api import jobs
-from hdsl.api.session import Settings
+from hdsl.api.settings import Settings
 from hdsl.compiler.harness import load_harness
 from hdsl.events import Completion
 from hdsl.models.model import ModelRequest

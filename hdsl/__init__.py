@@ -1,1 +1,20 @@
-"""Harness as code. The supported interface is the `hdsl` command; these modules are internal."""
+"""Harness as code. The names here, and the events in `hdsl.events`, are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hdsl.api.agent import Agent, Compiled, Result
+    from hdsl.diagnostics import HdslError
+    from hdsl.runtime.scene import Question
+
+__all__ = ["Agent", "Compiled", "HdslError", "Question", "Result"]
+
+_HOMES = {"HdslError": "hdsl.diagnostics", "Question": "hdsl.runtime.scene"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `hdsl check` starts fast."""
+    if name not in __all__:
+        raise AttributeError(f"module 'hdsl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, "hdsl.api.agent")), name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from hdsl.compiler.harness import Harness
-from hdsl.compiler.vocabulary import BUDGET, SANDBOX
+from hdsl.compiler.vocabulary.limits import BUDGET, SANDBOX
 from hdsl.expr.evaluator import Formula
 from hdsl.expr.values import is_number
 from hdsl.plan import EFFECTS, Plan, Rule, Tool
@@ -31,6 +31,7 @@ def findings(old: Harness, new: Harness) -> list[Finding]:
         *_ceilings(old.plan, new.plan),
         *_actions(old.plan, new.plan),
         *_rules(old.plan, new.plan),
+        *_safeguards(old.plan, new.plan),
         *_locks(old, new),
     )
     return [(path, verdict) for path, verdict in found if verdict != "same"]
@@ -73,7 +74,23 @@ def _tool(old: Tool, new: Tool) -> Iterator[Finding]:
     yield (*path, "effect"), _ranked(-EFFECTS.index(old.effect), -EFFECTS.index(new.effect))
     yield (*path, "external"), _ranked(not old.external, not new.external)
     yield (*path, "simulate"), "same" if old.simulate == new.simulate else "unknown"
+    yield (*path, "retries"), _ranked(old.retries, new.retries)
     yield (*path, "from"), "same" if old.source == new.source else "unknown"
+
+
+def _safeguards(old: Plan, new: Plan) -> Iterator[Finding]:
+    """Parts that are only known to tighten by being there."""
+    before, after = (
+        {("action", "output"): plan.output} | {r.path: r for r in plan.redactions}
+        for plan in (old, new)
+    )
+    for path in before.keys() | after.keys():
+        was, now = before.get(path), after.get(path)
+        if was != now:
+            yield path, "tighter" if was is None else "looser" if now is None else "unknown"
+    prices = ((plan.model.input_price, plan.model.output_price) for plan in (old, new))
+    if old.budget.cost is not None and len(set(prices)) > 1:
+        yield ("model",), "unknown"
 
 
 def _rules(old: Plan, new: Plan) -> Iterator[Finding]:
@@ -99,11 +116,18 @@ def _rule(was: Rule, now: Rule, old: Plan, new: Plan) -> Iterator[Finding]:
         yield path, _requirement(was.require, now.require) if was.tools == now.tools else "unknown"
     elif was.moment != now.moment or (was.action == "abstain") != (now.action == "abstain"):
         yield path, "unknown"
+    elif path[0] == "memory":  # An enforced state makes two rules out of all its fields.
+        yield path[:-1], "same" if (was.when, was.require) == (now.when, now.require) else "unknown"
     else:
+        if (was.samples, was.temperature) != (now.samples, now.temperature):
+            yield path, "unknown"
         for selector in {_selector(was), _selector(now)}:
             yield (*path, selector), _reach(was, now, old, new)
         yield (*path, "otherwise"), _ranked(was.action == "ask", now.action == "ask")
-        yield (*path, "require"), _requirement(was.require, now.require)
+        yield (
+            (*path, "agreement" if now.samples else "require"),
+            _requirement(was.require, now.require),
+        )
         if was.when != now.when:
             yield (
                 (*path, "when"),
@@ -112,7 +136,7 @@ def _rule(was: Rule, now: Rule, old: Plan, new: Plan) -> Iterator[Finding]:
 
 
 def _selector(rule: Rule) -> str:
-    return rule.moment if rule.action == "abstain" else "effect" if rule.effects else "on"
+    return rule.moment if rule.require is None else "effect" if rule.effects else "on"
 
 
 def _reach(was: Rule, now: Rule, old: Plan, new: Plan) -> Verdict:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Chat
+from hdsl.wire.messages import Chat, Purpose
 
 Outcome = Literal["done", "abstained", "stopped", "failed", "waiting", "error"]
 
@@ -24,6 +24,9 @@ class Completion(Record):
     estimated: bool = False
     """The endpoint reported no usage."""
     truncated: bool = False
+    refused: bool = False
+    overflow: str | None = None
+    """What the server said, if there is no reply because the context was full."""
     seconds: float = 0
 
 
@@ -36,6 +39,9 @@ class ModelReplied(Record):
     type: Literal["model"] = "model"
     completion: Completion
     reused: bool
+    purpose: Purpose | Literal["confidence"] = "act"
+    agent: str | None = None
+    """The subagent that asked."""
 
 
 class Called(Record):
@@ -52,10 +58,47 @@ class Called(Record):
     simulated: bool = False
     certain: bool = True
     """False if it was cut off, so that nobody knows whether it took effect."""
+    retried: bool = False
+    """It failed, and the next call is the same one again."""
+    agent: str | None = None
 
     @property
     def succeeded(self) -> bool:
         return self.verdict == "allowed" and self.error is None
+
+
+class Aided(Record):
+    """A call to a skill, a script, a subagent, memory or another of the harness's own tools."""
+
+    type: Literal["aid"] = "aid"
+    tool: str
+    args: Json
+    result: Json = None
+    error: str | None = None
+
+
+class Permitted(Record):
+    """A review found that this call may proceed."""
+
+    type: Literal["permit"] = "permit"
+    tool: str
+    args: JsonObject
+
+
+class Approval(Record):
+    type: Literal["approval"] = "approval"
+    tool: str
+    args: JsonObject
+    granted: bool
+    resumed_at: float | None = None
+    """The clock from here on, if the episode had been left waiting."""
+
+
+class AgentSpoke(Record):
+    """A reply that the user answered, and so not the final one."""
+
+    type: Literal["agent"] = "agent"
+    text: str
 
 
 class AnswerProposed(Record):
@@ -65,7 +108,7 @@ class AnswerProposed(Record):
 
 
 class Note(Record):
-    """A rule met an unknown or a type fault."""
+    """A rule met an unknown or a type fault, or a server behaved oddly."""
 
     type: Literal["note"] = "note"
     rule: str
@@ -73,18 +116,37 @@ class Note(Record):
 
 
 Event = Annotated[
-    UserSpoke | ModelReplied | Called | AnswerProposed | Note, Field(discriminator="type")
+    UserSpoke
+    | AgentSpoke
+    | ModelReplied
+    | Called
+    | Aided
+    | Permitted
+    | Approval
+    | AnswerProposed
+    | Note,
+    Field(discriminator="type"),
 ]
 
 
 class Ending(Record):
     outcome: Outcome
     answer: str | None = None
+    output: Json = None
+    """The answer as data, where the harness gives it a schema."""
     reason: str | None = None
     """One of the abstention reasons, or what went wrong."""
     rule: str | None = None
     observations: tuple[JsonObject, ...] = ()
     """The calls that an abstention rule read."""
+
+
+class Lesson(Record):
+    """What an episode has for the harness's experience."""
+
+    notes: tuple[tuple[str, str], ...] = ()
+    """Each a kind and a text."""
+    recalled: tuple[str, ...] = ()
 
 
 class Trace(Record):
@@ -96,6 +158,8 @@ class Trace(Record):
     state: JsonObject | None = None
     """The world's final state, if it could be read."""
     seconds: float = 0
+    cost: float | None = None
+    lesson: Lesson | None = None
 
     @property
     def calls(self) -> list[Called]:

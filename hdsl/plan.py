@@ -1,6 +1,7 @@
 """The compiled form of a harness: all that is needed to run it, and no syntax."""
 
 import hashlib
+import json
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
@@ -9,14 +10,31 @@ from hdsl.expr.evaluator import Formula
 from hdsl.syntax.expressions import from_data, to_data
 from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Code, Example, Reason, ToolSpec
+from hdsl.wire.messages import Code, Example, Program, Reason, Strategy, ToolSpec
 
 Effect = Literal["read", "write", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
 """From the weakest to the strongest."""
 
-Moment = Literal["message", "offer", "before", "after", "answer"]
-"""When a rule is judged. An `offer` rule both hides its tool and denies calls to it."""
+Moment = Literal["message", "offer", "before", "sampled", "after", "answer"]
+"""When a rule is judged. An `offer` rule both hides its tool and denies calls to it. A `sampled`
+one is judged last before a call, once the model has been asked again."""
+
+Ruling = Literal["allow", "deny", "ask", "abstain", "stop"]
+Mode = Literal["off", "always", "on_demand"]
+Api = Literal["chat", "responses", "text"]
+AidKind = Literal[
+    "abstain",
+    "ask_user",
+    "load_skill",
+    "script",
+    "subagent",
+    "review",
+    "track",
+    "commit",
+    "recall",
+    "note",
+]
 
 
 def _formula(value: Json) -> Formula:
@@ -45,6 +63,8 @@ class Tool(Part):
     effect: Effect
     external: bool = False
     simulate: Expression | None = None
+    retries: int = 0
+    backoff: float = 0
 
     @property
     def spec(self) -> ToolSpec:
@@ -55,20 +75,94 @@ class Tool(Part):
         return self.effect != "read"
 
 
+class Server(Part):
+    """An MCP server, by its command or its URL."""
+
+    command: tuple[str, ...]
+    url: str | None
+    env: tuple[str, ...]
+    token: str | None
+
+
 class Source(Part):
+    """With neither code nor a server, it only describes its tools."""
+
     name: str
-    file: str
-    """As the harness names it."""
-    digest: str
-    code: Code | None
-    """None for a source that only describes its tools."""
+    digest: str = ""
+    file: str | None = None
+    """From the harness's folder."""
+    code: Code | None = None
+    server: Server | None = None
+    pins: dict[str, str] = {}
+    """The fingerprint of each tool that the server had when it was locked."""
+
+
+class Aid(Part):
+    """A tool that the harness itself provides. It reaches the world only through gated calls."""
+
+    kind: AidKind
+    spec: ToolSpec
+
+
+class Subagent(Part):
+    prompt: Expression
+    tools: frozenset[str]
+    strategy: Strategy
+    turns: int | None
+
+
+class Fact(Part):
+    after: frozenset[str]
+    when: Expression | None
+    key: Expression
+    value: Expression
+
+
+class Shelf(Part):
+    """One of belief, progress and experience."""
+
+    mode: Mode
+    size: int
+
+
+class Belief(Shelf):
+    facts: tuple[Fact, ...]
+
+
+class Experience(Shelf):
+    name: str
+    recall: int
+    when: Expression | None
+
+
+class Repair(Part):
+    trigger: str
+    failure: str
+    recovery: str
+    family: str | None
+    confidence: float
+
+
+class Memory(Part):
+    belief: Belief
+    progress: Shelf
+    experience: Experience
+    repairs: tuple[Repair, ...]
+    repairs_shown: int
+    states: tuple[Section, ...]
+
+
+class Redaction(Part):
+    path: TreePath
+    pattern: str | None
+    fields: frozenset[str]
+    mask: str
 
 
 class Rule(Part):
     """The one form of guards, answer checks, limits, availability and abstention rules.
 
-    An `abstain` rule fires if `when` is true. Any other objects unless `when` is false or
-    `require` is true.
+    With `require`, it objects unless that is true or `when` is false. Without, if `when` is true.
     """
 
     name: str
@@ -81,6 +175,8 @@ class Rule(Part):
     require: Expression | None = None
     reason: Reason | None = None
     say: Expression | None = None
+    samples: int = 0
+    temperature: float | None = None
 
     def covers(self, tool: Tool) -> bool:
         return tool.name in self.tools or tool.effect in self.effects
@@ -92,6 +188,7 @@ class Budget(Part):
     calls: int | None
     writes: int | None
     time: float | None
+    cost: float | None
 
 
 class Limits(Part):
@@ -104,24 +201,46 @@ class Limits(Part):
 
 class ModelSettings(Part):
     name: str | None
+    api: Api
     temperature: float | None
     max_tokens: int | None
+    effort: str | None
+    input_price: float | None
+    output_price: float | None
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
 
 
 class Plan(Part):
     version: Literal[1] = 1
     name: str
+    is_library: bool
     sections: tuple[Section, ...]
-    strategy: Literal["react"]
+    program: Program
+    replan: Expression | None
+    done: Expression | None
     sources: dict[str, Source]
     tools: dict[str, Tool]
     task_tools: bool
+    aids: dict[str, Aid]
+    skills: dict[str, Expression]
+    subagents: dict[str, Subagent]
+    output: JsonObject | None
     examples: tuple[Example, ...]
     shots: int
+    memory: Memory
     rules: tuple[Rule, ...]
+    redactions: tuple[Redaction, ...]
     budget: Budget
     sandbox: Limits
     model: ModelSettings
+
+
+def fingerprint(tool: ToolSpec) -> str:
+    return digest(json.dumps(vars(tool), sort_keys=True))
 
 
 def digest(text: str) -> str:

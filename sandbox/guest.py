@@ -19,7 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from hdsl.agent.react import Agent
+from hdsl.agent.loop import Agent
 from hdsl.tools.toolbox import Toolbox
 from hdsl.wire.codec import MAX_LINE, decode, encode, name_of
 from hdsl.wire.messages import Code, Configure, Lost, Message, Ready

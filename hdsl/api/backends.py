@@ -3,33 +3,35 @@
 import os
 from typing import Literal
 
+from hdsl.api.settings import SandboxChoice, Settings
 from hdsl.diagnostics import InfrastructureError, InputError
 from hdsl.isolation.guest import GuestPool, Sandbox
 from hdsl.models.model import Model
-from hdsl.plan import Limits
+from hdsl.plan import Api, Limits
 from hdsl.probe.progress import Progress
 
-SandboxChoice = Literal["auto", "docker", "jail"]
-
-_LOCAL = "local:"
+LOCAL = "local:"
 
 
-def open_model(name: str | None, base_url: str | None, progress: Progress) -> Model:
+def open_model(name: str | None, settings: Settings, api: Api) -> Model:
     if not name:
         raise InputError(
             "no model is named; pass --model NAME (with --base-url for your own server), "
             "or --model local:HuggingFaceTB/SmolLM2-135M-Instruct to try one on this machine"
         )
-    if name.startswith(_LOCAL):
-        return _open_local(name, progress)
+    if name.startswith(LOCAL):
+        return _open_local(name, settings.progress)
     from hdsl.models.endpoint import OPENAI, Endpoint
 
-    url, key = base_url or os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
+    url = settings.base_url or os.environ.get("OPENAI_BASE_URL")
+    key = os.environ.get(settings.key_env or "OPENAI_API_KEY")
+    if settings.key_env and not key:
+        raise InputError(f"the environment variable {settings.key_env} is not set")
     if not url and not key:
         raise InputError(
             f"`{name}` needs OPENAI_API_KEY for OpenAI, or --base-url for another server"
         )
-    return Endpoint(name, url or OPENAI, key and key.strip())
+    return Endpoint(name, url or OPENAI, key and key.strip(), settings.api or api)
 
 
 def _open_local(name: str, progress: Progress) -> Model:
@@ -39,7 +41,7 @@ def _open_local(name: str, progress: Progress) -> Model:
     except ImportError as error:
         help = "install it with: pip install 'hdsl[local]'"
         raise InfrastructureError(f"{name} needs the extra `local` ({error}); {help}") from None
-    return LocalModel(name, find_weights(name.removeprefix(_LOCAL), progress.tell))
+    return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell))
 
 
 async def open_sandbox(choice: SandboxChoice, limits: Limits, progress: Progress) -> GuestPool:

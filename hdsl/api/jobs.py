@@ -1,14 +1,13 @@
-"""Run, probe and evolve."""
+"""Probe and evolve."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hdsl.api.session import Receipt, Settings, open_session
+from hdsl.api.session import Receipt, open_session
+from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
 from hdsl.diagnostics import InputError
-from hdsl.events import Trace
 from hdsl.evolve.engine import Engine
 from hdsl.evolve.evolution import Evolution, run_evolution
 from hdsl.evolve.methods.refine import refine
@@ -17,9 +16,7 @@ from hdsl.probe.results import Results
 from hdsl.probe.statistics import FEWEST_GROUPS
 from hdsl.probe.task_worlds import harness_for
 from hdsl.probe.tasks import Task
-from hdsl.runtime.scene import Approver, Scene
 from hdsl.syntax.tree import TreePath
-from hdsl.wire.data import JsonObject
 
 METHODS = {"refine": refine}
 PROPOSERS = {"induce": propose}
@@ -33,36 +30,24 @@ class Search:
     may_loosen: Sequence[TreePath] = ()
 
 
-async def run(
-    harness: Harness,
-    request: str,
-    settings: Settings,
-    state: JsonObject,
-    context: JsonObject,
-    approver: Approver | None = None,
-) -> Trace:
-    async with open_session("run", harness, settings) as session:
-        scene = Scene(request, time.time(), "run", state, context, approver=approver)
-        number, trace = await session.stage.play(harness, scene)
-        session.stage.run.add_episode(number, None, harness.text, None, trace)
-        return trace
-
-
 async def probe(
-    harness: Harness, tasks: Sequence[Task], settings: Settings
+    harness: Harness, tasks: Sequence[Task], settings: Settings, *, learn: bool = False
 ) -> tuple[Results, Receipt]:
-    _check_fit(harness, tasks)
-    async with open_session("probe", harness, _confined(settings)) as session:
-        return await session.prober.probe(harness, tasks, "Probing"), session.receipt
+    _check_fit(harness, tasks, settings)
+    async with open_session("probe", harness.plan, _confined(settings)) as session:
+        results = await session.prober.probe(harness, tasks, "Probing")
+        if learn:
+            session.learn([(episode.trace, bool(episode.passed)) for episode in results.scored])
+        return results, session.receipt
 
 
 async def evolve(
     harness: Harness, tasks: Sequence[Task], settings: Settings, search: Search
 ) -> tuple[Evolution, Receipt]:
-    _check_fit(harness, tasks)
+    _check_fit(harness, tasks, settings)
     _check_splits(tasks, settings)
     method = partial(METHODS[search.method], proposer=PROPOSERS[search.proposer])
-    async with open_session("evolve", harness, _confined(settings)) as session:
+    async with open_session("evolve", harness.plan, _confined(settings)) as session:
         engine = Engine(
             harness, tasks, session.prober, session.ledger, search.may_loosen, search.seed
         )
@@ -73,10 +58,12 @@ def _confined(settings: Settings) -> Settings:
     return replace(settings, sandbox=settings.sandbox or "auto")
 
 
-def _check_fit(harness: Harness, tasks: Sequence[Task]) -> None:
+def _check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> None:
     """Before anything is started or spent."""
     for task in tasks:
         harness_for(task, harness)
+        if task.user and task.user.persona and not settings.user_model:
+            raise task.error("its user is a persona; name a model to play it with --user-model")
 
 
 def _check_splits(tasks: Sequence[Task], settings: Settings) -> None:

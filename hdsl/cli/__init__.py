@@ -2,7 +2,7 @@
 
 import click
 
-from hdsl.cli import editing, running
+from hdsl.cli import authoring, editing, probing, remembering, running
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -15,12 +15,9 @@ def hdsl() -> None:
 
 
 for command in (
-    editing.check,
-    editing.fmt,
-    editing.diff,
-    running.run,
-    running.probe,
-    running.evolve,
+    *(authoring.init, editing.check, editing.fmt, authoring.test, authoring.lock, editing.diff),
+    *(authoring.compile, running.run, running.chat, running.resume, remembering.memory),
+    *(probing.probe, probing.evolve),
 ):
     hdsl.add_command(command)
 

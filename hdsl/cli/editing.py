@@ -17,8 +17,6 @@ from hdsl.diagnostics import (
     write_text,
 )
 
-_files = click.argument("files", nargs=-1, required=True, type=options.PATH)
-
 
 def _diagnostics(file: Path, error: HdslError) -> tuple[Diagnostic, ...]:
     if isinstance(error, InvalidHarnessError):
@@ -27,7 +25,7 @@ def _diagnostics(file: Path, error: HdslError) -> tuple[Diagnostic, ...]:
 
 
 @command
-@_files
+@options.harnesses
 def check(output: Output, files: tuple[Path, ...]) -> int:
     """Find the mistakes in harnesses.
 
@@ -52,7 +50,7 @@ def check(output: Output, files: tuple[Path, ...]) -> int:
 
 
 @command
-@_files
+@options.harnesses
 @click.option("--check", "only_check", is_flag=True, help="Change nothing; exit 1 if it would.")
 def fmt(output: Output, files: tuple[Path, ...], only_check: bool) -> int:
     """Format harnesses in place, keeping their comments.

@@ -11,6 +11,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 SANDBOXES = click.Choice(["auto", "docker", "jail"])
 
+harness = click.argument("file", type=PATH)
+harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
+context = click.option("--context", type=PATH, help="A JSON object of trusted facts for rules.")
+trust_code = click.option(
+    "--trust-code", is_flag=True, help="Run the harness's scripts and plugins unconfined."
+)
 may_loosen = click.option(
     "--may-loosen",
     multiple=True,
@@ -36,6 +42,24 @@ def model(function: Function) -> Function:
             metavar="URL",
             help="An OpenAI-compatible server. Default: OPENAI_BASE_URL, or else OpenAI.",
         ),
+        click.option(
+            "--api",
+            type=click.Choice(["chat", "responses", "text"]),
+            help="How to talk to it. Default: the harness's `model.api`.",
+        ),
+        click.option(
+            "--key-env", metavar="NAME", help="Where its key is. Default: OPENAI_API_KEY."
+        ),
+    )(function)
+
+
+def episode(function: Function) -> Function:
+    return _all_of(
+        click.option("--state", type=PATH, help="A JSON object for the tools' `state`."),
+        context,
+        model,
+        click.option("--sandbox", type=SANDBOXES, help="Confine the episode, as a probe does."),
+        trust_code,
     )(function)
 
 
@@ -43,6 +67,7 @@ def probing(function: Function) -> Function:
     return _all_of(
         click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks."),
         model,
+        click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
         click.option(
             "--sandbox",
             type=SANDBOXES,

@@ -1,8 +1,9 @@
 """Progress and questions, on standard error."""
 
+import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -11,6 +12,7 @@ from hdsl.cli.output import Output, plain
 from hdsl.models.notation import spell_call
 from hdsl.probe.progress import Progress
 from hdsl.runtime.scene import Question
+from hdsl.wire.data import JsonObject
 
 
 class Terminal(Progress):
@@ -45,9 +47,36 @@ class Terminal(Progress):
         self.tell(f"{label}: {total} episodes in {time.monotonic() - started:.0f}s")
 
 
-async def ask_at_terminal(question: Question) -> bool:
-    prompt = f"{question.say}\nAllow {spell_call(question.tool, question.args)}?"
+class Person:
+    """Whoever is at the keyboard."""
+
+    is_person = True
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+
+    async def approve(self, question: Question) -> bool:
+        self._output.aside(question.say, fg="yellow")
+        answer = _read_line(f"Allow {spell_call(question.tool, question.args)}? [y/N] ")
+        return (answer or "").lower() in ("y", "yes")
+
+    async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
+        self._output.line(said)
+        return read_message()
+
+
+def read_message() -> str | None:
+    while (line := _read_line("> " if sys.stdin.isatty() else "")) == "":
+        pass
+    return line
+
+
+def _read_line(prompt: str) -> str | None:
+    click.echo(plain(prompt), err=True, nl=False)
+    # The event loop's handler would hold Ctrl-C back until the line is finished.
+    held = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        return click.confirm(plain(prompt), err=True)
-    except click.Abort:
-        return False
+        line = sys.stdin.buffer.readline().decode(sys.stdin.encoding, "replace")
+    finally:
+        signal.signal(signal.SIGINT, held)
+    return line.removeprefix("\ufeff").strip() if line else None

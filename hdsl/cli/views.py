@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from hdsl.cli.output import Output
 from hdsl.edit.diff import Change, authority
-from hdsl.events import Trace
+from hdsl.events import Aided, Called, Event, Note
 from hdsl.models.notation import spell_call
 from hdsl.syntax.tree import spell_path
 from hdsl.wire.data import to_text
@@ -39,20 +39,15 @@ def show_changes(output: Output, changes: Sequence[tuple[Change, str]]) -> None:
     output.line(f"\nAuthority: {verdict}" if changes else "No changes.")
 
 
-def show_episode(output: Output, trace: Trace) -> None:
-    """The answer alone goes to standard output."""
-    for call in trace.calls:
-        args = call.args if isinstance(call.args, dict) else {"text": call.args}
-        outcome = to_text(call.result) if call.succeeded else f"error: {call.error}"
-        if call.verdict == "denied":
-            outcome = f"denied by {call.rule}: {call.error}"
-        output.aside(f"{_brief(spell_call(call.tool, args))}\n  {_brief(outcome)}", dim=True)
-    ending = trace.ending
-    if ending.outcome != "done":
-        rule = f" ({ending.rule})" if ending.rule else ""
-        output.aside(f"{ending.outcome}{rule}: {ending.reason}", fg="yellow")
-    if ending.answer is not None:
-        output.line(ending.answer)
+def show_event(output: Output, event: Event) -> None:
+    if isinstance(event, Called | Aided):
+        args = event.args if isinstance(event.args, dict) else {"text": event.args}
+        outcome = to_text(event.result) if event.error is None else f"error: {event.error}"
+        if isinstance(event, Called) and event.verdict == "denied":
+            outcome = f"denied by {event.rule}: {event.error}"
+        output.aside(f"{_brief(spell_call(event.tool, args))}\n  {_brief(outcome)}", dim=True)
+    elif isinstance(event, Note) and event.rule.startswith("model."):
+        output.aside(f"warning: {event.text}", fg="yellow")
 
 
 def show_results(output: Output, results: "Results", receipt: "Receipt") -> None:
@@ -61,6 +56,9 @@ def show_results(output: Output, results: "Results", receipt: "Receipt") -> None
         output.line(_brief(f"FAIL {episode.task.id}: {'; '.join(episode.shortfalls)}"), fg="red")
     if len(failures) > _MOST_FAILURES:
         output.line(f"… and {len(failures) - _MOST_FAILURES} more; --json lists them all")
+    notes = (e for episode in results.episodes for e in episode.trace.events if isinstance(e, Note))
+    for note in {note.rule: note for note in notes}.values():
+        show_event(output, note)
     for error in results.errors[:3]:
         output.aside(f"error: {error}", fg="red")
     _show_rates(output, "", {"": results})

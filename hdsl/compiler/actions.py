@@ -1,81 +1,85 @@
-"""Lowers `action`: joins each `tool` block with the source that implements it."""
+"""Lowers `tool` blocks: joins each with the source that implements it."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from hdsl.compiler.fields import Fields
-from hdsl.compiler.sources import Offer, python_source, schema_source
-from hdsl.diagnostics import InputError, did_you_mean
-from hdsl.plan import Tool
-from hdsl.wire.messages import ABSTAIN
+from hdsl.compiler.sources import Offer
+from hdsl.diagnostics import did_you_mean
+from hdsl.plan import EFFECTS, Effect, Source, Tool
+from hdsl.wire.messages import ToolSpec
 
-_READERS = {"python": python_source, "schema": schema_source}
-
-
-def read_sources(action: Fields, folder: Path) -> dict[str, Offer | None]:
-    """A source that cannot be read is None, so that its tools are not reported as well."""
-    offers: dict[str, Offer | None] = {}
-    for source in action.children("source"):
-        name = source.block.name
-        offers[name] = None
-        for key, read in _READERS.items():
-            try:
-                if (file := source.get(key)) is not None:
-                    offers[name] = read(name, file, folder)
-            except InputError as error:
-                action.context.report.error(source.span(key), "source", str(error))
-    return offers
+Offers = Mapping[str, Offer | None]
 
 
-def lower_tools(action: Fields, offers: Mapping[str, Offer | None]) -> dict[str, Tool]:
+def lower_tools(action: Fields, offers: Offers) -> dict[str, Tool]:
     """Declares every tool before it reads any expression, since those name other tools."""
-    blocks = list(action.children("tool"))
+    blocks = [block for block in action.children("tool") if _is_declared(block, offers)]
     homes = [_find_source(block, offers) for block in blocks]
     for block, home in zip(blocks, homes, strict=True):
-        name = block.block.name
-        action.context.schemas[name] = home.tools[name].parameters if home else {}
+        action.context.schemas[block.name] = home.tools[block.name].parameters if home else {}
     lowered = (_lower_tool(block, home) for block, home in zip(blocks, homes, strict=True))
     return {tool.name: tool for tool in lowered if tool}
 
 
-def _find_source(tool: Fields, offers: Mapping[str, Offer | None]) -> Offer | None:
-    report, name, at = tool.context.report, tool.block.name, tool.block.name_span
+def _is_declared(tool: Fields, offers: Offers) -> bool:
+    """A library's block only sets terms for a tool of the harness, unless a library supplies it."""
+    return tool.context.is_main or any(
+        offer and offer.from_library and tool.name in offer.tools for offer in offers.values()
+    )
+
+
+def _find_source(tool: Fields, offers: Offers) -> Offer | None:
+    name = tool.name
     if (chosen := tool.get("from")) is not None:
         if chosen not in offers:
-            report.unknown(tool.span("from"), "source", chosen, offers)
+            tool.error(
+                "from", "unknown-source", f"unknown source `{chosen}`", did_you_mean(chosen, offers)
+            )
         offers = {chosen: offers.get(chosen)}
     homes = [offer for offer in offers.values() if offer and name in offer.tools]
-    if name == ABSTAIN.name:
-        report.error(at, "duplicate", f"`{name}` is a built-in tool")
-    elif len(homes) > 1:
+    if not homes and tool.context.is_library:  # Alone, a library is checked against stand-ins.
+        return Offer(Source(name=""), {name: ToolSpec(name, "", {"type": "object"})})
+    if len(homes) > 1:
         sources = " and ".join(f"`{home.source.name}`" for home in homes)
-        report.error(at, "ambiguous-tool", f"{sources} each have `{name}`", "add `from: SOURCE`")
+        tool.error(None, "ambiguous-tool", f"{sources} each have `{name}`", "add `from: SOURCE`")
     elif not homes and all(offers.values()):
         known = [other for offer in offers.values() if offer for other in offer.tools]
         help = did_you_mean(name, known) if offers else 'add `source NAME { python: "FILE.py" }`'
-        report.error(at, "unknown-tool", f"unknown tool `{name}`: no source has it", help)
+        tool.error(None, "unknown-tool", f"unknown tool `{name}`: no source has it", help)
     return homes[0] if homes else None
 
 
 def _lower_tool(tool: Fields, home: Offer | None) -> Tool | None:
-    name, report = tool.block.name, tool.context.report
-    effect, external, guidance = tool.get("effect"), tool.get("external"), tool.get("guidance")
-    simulate = tool.get("simulate", about=[name])
-    if external and not tool.has("simulate"):
+    name, given = tool.name, tool.all(about=[tool.name])
+    if given["external"] and not tool.has("simulate"):
         message = f"`{name}` is external and has no `simulate`, so it fails while probing"
-        report.warn(tool.block.name_span, "not-simulated", message)
-    if not home or not effect:
+        tool.warn(None, "not-simulated", message)
+    if not home or not given["effect"]:
         return None
-    if simulate and not external and home.source.code:
-        message = "`simulate` is used only with `external: true`"
-        report.warn(tool.span("simulate"), "unused", message)
-    spec = home.tools[name]
+    effect, spec = _effect(tool), home.tools[name]
+    if given["simulate"] and not given["external"] and home.source.code:
+        tool.warn("simulate", "unused", "`simulate` is used only with `external: true`")
+    if given["retries"] and effect != "read" and not given["idempotent"]:
+        help = "add `idempotent: true` if making a call twice is harmless"
+        tool.error(
+            "retries", "not-idempotent", f"a retry of `{name}` could repeat its effect", help
+        )
+    if name in home.unread:
+        message = f"a hint of `{name}` cannot be read without running it, so any value passes"
+        tool.warn(None, "unread-hint", message, "run `hdsl lock`")
     return Tool(
         name=name,
         source=home.source.name,
-        description="\n\n".join(filter(None, (spec.description, guidance))),
+        description="\n\n".join(filter(None, (spec.description, given["guidance"]))),
         parameters=spec.parameters,
         effect=effect,
-        external=external,
-        simulate=simulate,
+        **{key: given[key] for key in ("external", "simulate", "retries", "backoff")},
     )
+
+
+def _effect(tool: Fields) -> Effect:
+    """A library's is a minimum."""
+    effect: Effect = max(filter(None, (p.get("effect") for p in tool.parts)), key=EFFECTS.index)
+    if effect != tool.get("effect"):
+        tool.warn("effect", "effect-raised", f"a library makes `{tool.name}` {effect}")
+    return effect

@@ -1,23 +1,29 @@
 """Compiles a document."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hdsl.compiler.actions import lower_tools, read_sources
-from hdsl.compiler.fields import Context, Fields
-from hdsl.compiler.report import Report
+from hdsl.compiler.actions import lower_tools
+from hdsl.compiler.aids import lower_aids
+from hdsl.compiler.code import read_plugin, read_script
+from hdsl.compiler.fields import Fields
+from hdsl.compiler.libraries import assemble
+from hdsl.compiler.memory import lower_examples, lower_memory, lower_window
 from hdsl.compiler.resolver import Lets, check_shadowing
-from hdsl.compiler.rules import lower_rules
-from hdsl.compiler.structure import check_structure
-from hdsl.compiler.vocabulary import HARNESS
-from hdsl.diagnostics import Diagnostic, InputError, InvalidHarnessError, read_source
+from hdsl.compiler.rules import lower_redactions, lower_rules
+from hdsl.compiler.schemas import schema_problem
+from hdsl.compiler.sources import read_sources
+from hdsl.compiler.stories import Story, lower_stories
+from hdsl.compiler.values import Context
+from hdsl.diagnostics import Diagnostic, InvalidHarnessError, read_source
 from hdsl.expr.evaluator import Formula
-from hdsl.plan import Budget, Limits, ModelSettings, Plan, Section
+from hdsl.plan import Budget, Limits, ModelSettings, Plan, Section, Subagent
 from hdsl.syntax.expressions import Constant
 from hdsl.syntax.parser import parse
 from hdsl.syntax.tree import Block, Document, Let, TreePath
-from hdsl.wire.messages import Example
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Program
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Harness:
     folder: Path
     """What its file paths are relative to."""
     plan: Plan
+    stories: tuple[Story, ...]
     reads: Mapping[TreePath, set[TreePath]]
     """The `let`s that each field reads."""
     warnings: tuple[Diagnostic, ...]
@@ -40,62 +47,95 @@ def load_harness(path: Path) -> Harness:
 
 
 def compile_harness(document: Document, folder: Path) -> Harness:
-    """Raises `InvalidHarnessError` with every problem it finds."""
-    report = Report(document.source)
-    check_structure(document.root, report)
-    if document.root.kind != HARNESS.kind:
-        raise InvalidHarnessError(report.diagnostics)
-    harness = Fields(Context(report), HARNESS, Lets(document.root, ()))
-    plan = _lower(harness, folder)
-    _check_lets(harness.lets, set().union(*harness.context.reads.values()), report)
-    if report.errors:
-        raise InvalidHarnessError(report.diagnostics)
-    return Harness(document, folder, plan, harness.context.reads, tuple(report.diagnostics))
+    """Raises `InvalidHarnessError` with every problem it finds, in libraries too."""
+    harness = assemble(document, folder)
+    plan, stories = _lower(harness, folder), tuple(lower_stories(harness))
+    for part in harness.parts:
+        _check_lets(part.lets, set().union(*part.context.reads.values()), part.context)
+    return Harness(document, folder, plan, stories, harness.context.reads, warnings_of(harness))
+
+
+def warnings_of(harness: Fields) -> tuple[Diagnostic, ...]:
+    """Raises `InvalidHarnessError` if there is anything worse."""
+    found = tuple(problem for part in harness.parts for problem in part.context.report.diagnostics)
+    if any(part.context.report.errors for part in harness.parts):
+        raise InvalidHarnessError(found)
+    return found
 
 
 def _lower(harness: Fields, folder: Path) -> Plan:
-    action, memory = harness.child("action"), harness.child("memory")
+    action, remembered, planning = map(harness.child, ("action", "memory", "planning"))
     offers = read_sources(action, folder)
     tools = lower_tools(action, offers)
+    memory = lower_memory(remembered, harness.name)
+    scripts = {block.name: read_script(block, folder) for block in action.children("script")}
+    aids = lower_aids(harness, memory, (spec for _, spec in scripts.values()), tools)
+    review_tool = next((name for name, aid in aids.items() if aid.kind == "review"), "")
+    program = Program(
+        **{key: planning.get(key) for key in ("strategy", "reflections", "on_repeat", "repeats")},
+        parallel=action.get("parallel"),
+        window=lower_window(remembered.child("context")),
+        scripts={name: code for name, (code, _) in scripts.items()},
+        plugins={block.name: read_plugin(block, folder) for block in action.children("plugin")},
+    )
     return Plan(
-        name=harness.block.name,
-        sections=tuple(_sections(harness, folder)),
-        strategy=harness.child("planning").get("strategy"),
+        name=harness.name,
+        is_library=harness.context.is_library,
+        sections=tuple(
+            Section(text=p.text(folder), when=p.get("when")) for p in harness.children("prompt")
+        ),
+        program=program,
+        replan=planning.get("replan"),
+        done=planning.get("done"),
         sources={name: offer.source for name, offer in offers.items() if offer},
         tools=tools,
         task_tools=action.get("task_tools"),
-        examples=tuple(map(_example, memory.children("example"))),
-        shots=memory.get("shots"),
-        rules=lower_rules(harness, tools),
-        budget=Budget(**harness.child("budget").all()),
+        aids=aids,
+        skills={skill.name: skill.text(folder) for skill in action.children("skill")},
+        subagents={block.name: _subagent(block) for block in action.children("subagent")},
+        output=_output(action),
+        examples=tuple(lower_examples(remembered)),
+        shots=remembered.get("shots"),
+        memory=memory,
+        rules=lower_rules(harness, tools, review_tool),
+        redactions=tuple(lower_redactions(harness.child("guardrails"))),
+        budget=_budget(harness),
         sandbox=Limits(**harness.child("sandbox").all()),
         model=ModelSettings(**harness.child("model").all()),
     )
 
 
-def _sections(harness: Fields, folder: Path) -> Iterator[Section]:
-    for prompt in harness.children("prompt"):
-        text, file, when = prompt.get("text"), prompt.get("file"), prompt.get("when")
-        try:
-            if file is not None:
-                written = read_source(folder / file).text
-                text = Formula(Constant(written.removeprefix("\ufeff").replace("\r\n", "\n")))
-        except InputError as error:
-            harness.context.report.error(prompt.span("file"), "source", str(error))
-        if text:
-            yield Section(text=text, when=when)
+def _subagent(block: Fields) -> Subagent:
+    prompt = block.get("prompt") or Formula(Constant(""))
+    return Subagent(
+        prompt=prompt, **{key: block.get(key) for key in ("tools", "strategy", "turns")}
+    )
 
 
-def _example(example: Fields) -> Example:
-    return Example(example.get("request") or "", example.get("calls"), example.get("answer"))
+def _output(action: Fields) -> JsonObject | None:
+    schema: JsonObject | None = action.get("output")
+    if schema is not None and (problem := schema_problem(schema)):
+        action.error("output", "schema", f"`output` is no usable JSON Schema: {problem}")
+    return schema
 
 
-def _check_lets(lets: Lets, used: set[TreePath], report: Report) -> None:
+def _budget(harness: Fields) -> Budget:
+    budget, model = harness.child("budget"), harness.child("model")
+    priced = model.has("input_price") and model.has("output_price")
+    if budget.has("cost") and not priced and not harness.context.is_library:
+        help = "give `input_price` and `output_price` in `model`"
+        budget.error("cost", "no-prices", "a cost cannot be kept to without prices", help)
+    return Budget(**budget.all())
+
+
+def _check_lets(lets: Lets, used: set[TreePath], context: Context) -> None:
     for statement in lets.block.body:
         path = (*lets.path, statement.name)
         if isinstance(statement, Block):
-            _check_lets(Lets(statement, path, lets), used, report)
+            _check_lets(Lets(statement, path, lets), used, context)
         elif isinstance(statement, Let):
-            check_shadowing(statement, lets, report)
-            if path not in used and not report.errors:
-                report.warn(statement.name_span, "unused", f"nothing reads `{statement.name}`")
+            check_shadowing(statement, lets, context.report)
+            if path not in used and context.is_main and not context.report.errors:
+                context.report.warn(
+                    statement.name_span, "unused", f"nothing reads `{statement.name}`"
+                )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from hdsl.compiler.fields import spell
-from hdsl.compiler.vocabulary import HARNESS, BlockSpec, FieldSpec
+from hdsl.compiler.values import spell
+from hdsl.compiler.vocabulary import HARNESS
+from hdsl.compiler.vocabulary.specs import BlockSpec, FieldSpec
 from hdsl.expr.functions import FUNCTIONS
 from hdsl.expr.scope import VARIABLES
 from hdsl.expr.values import is_number
@@ -12,6 +13,8 @@ from hdsl.syntax.printer import literal, one_line
 
 PATH = bundled("grammar/reference.md")
 
+_HEADING = ("Field", "Holds", "Default", "Meaning")
+
 
 def reference() -> str:
     parts = [
@@ -19,6 +22,8 @@ def reference() -> str:
         "Every block, field, name and function. [The language](language.md) explains the syntax "
         "and its meaning. `make reference` writes this page.",
         "## Blocks",
+        "A file holds one `harness NAME` or `library NAME`, with this field and the blocks below.",
+        _table(_HEADING, map(_row, HARNESS.fields.values())),
         *(part for spec in HARNESS.blocks.values() for part in _block(spec, "")),
         "## Names",
         _table(("Name", "Meaning"), ((f"`{name}`", v.doc) for name, v in VARIABLES.items())),
@@ -37,7 +42,7 @@ def _block(spec: BlockSpec, outer: str) -> Iterator[str]:
     yield f"### {title}"
     yield " ".join(remarks + ["Evolution never edits it."] * (not spec.evolvable))
     if spec.fields:
-        yield _table(("Field", "Holds", "Default", "Meaning"), map(_row, spec.fields.values()))
+        yield _table(_HEADING, map(_row, spec.fields.values()))
     for inner in spec.blocks.values():
         yield from _block(inner, f"{title} › ")
 
@@ -53,7 +58,7 @@ def _row(field: FieldSpec) -> tuple[str, ...]:
 
 
 def _default(field: FieldSpec) -> str:
-    if field.required or field.default in (None, ()):
+    if field.required or field.default in (None, (), ""):
         return "required" * field.required
     if is_number(field.default):
         return f"`{spell(field, field.default)}`"

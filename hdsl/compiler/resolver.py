@@ -55,6 +55,8 @@ class Resolver:
     report: Report
     tools: Mapping[str, object]
     variables: Collection[str]
+    lenient: bool = False
+    """A library may name tools that the harness lacks."""
     read: set[TreePath] = field(default_factory=set)
     """The paths of the `let`s it has expanded."""
     _expanding: list[TreePath] = field(default_factory=list)
@@ -140,6 +142,8 @@ class Resolver:
         return UNRESOLVED
 
     def _unknown_tool(self, span: Span, name: str) -> ex.Expr:
+        if self.lenient:
+            return ex.Constant(name, span=span)
         self.report.unknown(span, "tool", name, self.tools)
         return UNRESOLVED
 
@@ -156,7 +160,8 @@ class Resolver:
     def _comprehension(self, node: ex.Comprehension, lets: Lets, bound: frozenset[str]) -> ex.Expr:
         clauses = []
         for clause in node.clauses:
-            if clause.variable in self.variables or lets.find(clause.variable):
+            built_in = clause.variable in self.variables and VARIABLES[clause.variable].reserved
+            if built_in or lets.find(clause.variable):
                 message = f"`{clause.variable}` already has a meaning here"
                 self.report.error(clause.span, "shadowing", message, "choose another name")
             over = self._expr(clause.over, lets, bound, False)
@@ -168,8 +173,9 @@ class Resolver:
 
 
 def check_shadowing(let: Let, lets: Lets, report: Report) -> None:
-    if let.name in VARIABLES or (lets.outer and lets.outer.find(let.name)):
-        hidden = "a built-in name" if let.name in VARIABLES else "an outer `let`"
+    built_in = let.name in VARIABLES and VARIABLES[let.name].reserved
+    if built_in or (lets.outer and lets.outer.find(let.name)):
+        hidden = "a built-in name" if built_in else "an outer `let`"
         report.error(
             let.name_span, "shadowing", f"`{let.name}` would shadow {hidden}", "choose another name"
         )

@@ -1,11 +1,16 @@
 """Lowers everything that the gate enforces to the one form of `Rule`."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from hdsl.compiler.fields import Fields
+from hdsl.compiler.memory import advice
 from hdsl.expr.evaluator import Formula
-from hdsl.plan import Moment, Rule, Tool
+from hdsl.expr.functions import pattern
+from hdsl.expr.values import TypeFaultError
+from hdsl.plan import EFFECTS, Moment, Redaction, Rule, Tool
 from hdsl.syntax import expressions as ex
+from hdsl.syntax.printer import literal
 from hdsl.syntax.tree import spell_path
 
 _UNSEEN: dict[Moment, tuple[str, ...]] = {
@@ -15,22 +20,45 @@ _UNSEEN: dict[Moment, tuple[str, ...]] = {
 }
 
 
-def lower_rules(harness: Fields, tools: Mapping[str, Tool]) -> tuple[Rule, ...]:
-    action, guardrails = harness.child("action"), harness.child("guardrails")
+def lower_rules(harness: Fields, tools: Mapping[str, Tool], review_tool: str) -> tuple[Rule, ...]:
+    action, guardrails, abstention = map(harness.child, ("action", "guardrails", "abstention"))
     closed = None if action.get("task_tools") else tools
+    states = harness.child("memory").child("graph").children("state")
     return (
-        *map(_abstention, harness.child("abstention").children("rule")),
-        *(rule for tool in action.children("tool") for rule in _tool_rules(tool)),
+        *map(_abstention, abstention.children("rule")),
+        *(r for tool in action.children("tool") if tool.name in tools for r in _tool_rules(tool)),
         *(_guard(guard, closed) for guard in guardrails.children("guard")),
+        *(_review(review, closed, review_tool) for review in abstention.children("review")),
+        *(_confidence(check, closed) for check in abstention.children("confidence")),
+        *(rule for state in states if state.get("enforce") for rule in _enforced(state)),
         *map(_answer_check, guardrails.children("answer")),
     )
 
 
+def lower_redactions(guardrails: Fields) -> Iterator[Redaction]:
+    for block in guardrails.children("redact"):
+        given = block.all()
+        try:
+            if given["pattern"] is not None and pattern(given["pattern"]).search(""):
+                block.error("pattern", "pattern", "it matches empty text, and so everywhere")
+        except TypeFaultError as error:
+            block.error("pattern", "pattern", str(error))
+        yield Redaction(path=block.path, mask=given.pop("with"), **given)
+
+
+def _named(rule: Fields, field: str) -> list[str]:
+    named: list[str] = rule.get(field) or []
+    if named and not rule.context.is_main and rule.context.schemas.keys().isdisjoint(named):
+        message = f"`{rule.name}` is inactive: the harness has no {' or '.join(named)}"
+        rule.warn(field, "inactive", message)
+    return named
+
+
 def _abstention(rule: Fields) -> Rule:
     moment: Moment = "after" if rule.has("after") else "before" if rule.has("before") else "message"
-    about = rule.get("after") or rule.get("before") or []
+    about = _named(rule, "after") or _named(rule, "before")
     return Rule(
-        name=rule.block.name,
+        name=rule.name,
         path=rule.path,
         moment=moment,
         action="abstain",
@@ -42,7 +70,7 @@ def _abstention(rule: Fields) -> Rule:
 
 
 def _tool_rules(tool: Fields) -> Iterator[Rule]:
-    name = tool.block.name
+    name = tool.name
 
     def denial(field: str, moment: Moment, require: Formula, say: str) -> Rule:
         path = (*tool.path, field)
@@ -64,27 +92,69 @@ def _tool_rules(tool: Fields) -> Iterator[Rule]:
         yield denial("limit", "before", below, f"{name} has reached its limit of {limit}.")
 
 
-def _guard(guard: Fields, tools: Mapping[str, Tool] | None) -> Rule:
-    """`tools` is None where a task may add more, so that `args` could be anything."""
-    named, effects = guard.get("on") or [], guard.get("effect") or []
+def _covering(block: Fields, tools: Mapping[str, Tool] | None) -> tuple[Rule, dict[str, Any]]:
+    """A rule over the calls that `on` or `effect` selects, and the block's fields.
+
+    `tools` is None where a task may add more, so that `args` could be anything.
+    """
+    named, effects = _named(block, "on"), block.get("effect") or []
     about = named or [tool.name for tool in (tools or {}).values() if tool.effect in effects]
-    if effects and tools and not about:
-        message = "no tool has this effect, so the guard never applies"
-        guard.context.report.warn(guard.span("effect"), "unused", message)
-    return Rule(
-        name=guard.block.name,
-        path=guard.path,
+    if effects and tools and not about and not block.context.is_library:
+        block.warn("effect", "unused", f"no tool has this effect, so `{block.name}` never applies")
+    given = block.all(about)
+    rule = Rule(
+        name=block.name,
+        path=block.path,
         moment="before",
-        action=guard.get("otherwise"),
+        action="deny",
         tools=frozenset(named),
         effects=frozenset(effects),
-        when=guard.get("when", about=about),
-        require=guard.get("require", about=about),
-        say=guard.get("say", about=about),
+        when=given["when"],
+        say=given.get("say"),
     )
+    return rule, given
+
+
+def _guard(guard: Fields, tools: Mapping[str, Tool] | None) -> Rule:
+    rule, given = _covering(guard, tools)
+    return rule.model_copy(update={"action": given["otherwise"], "require": given["require"]})
+
+
+def _review(review: Fields, tools: Mapping[str, Tool] | None, review_tool: str) -> Rule:
+    permitted = ex.Call("reviewed", (ex.Name("tool"), ex.Name("args")))
+    say = ex.Constant(f"Call {review_tool} on this exact call, and then make it at once.")
+    return _covering(review, tools)[0].model_copy(
+        update={"require": Formula(permitted), "say": Formula(say)}
+    )
+
+
+def _confidence(check: Fields, tools: Mapping[str, Tool] | None) -> Rule:
+    rule, given = _covering(check, tools)
+    enough = ex.Comparison((ex.Name("agreement"), ex.Constant(given["agreement"])), (">=",))
+    say = rule.say or Formula(ex.Constant("I am not sure enough of what is wanted."))
+    own = {"moment": "sampled", "action": "abstain", "require": Formula(enough), "say": say}
+    return rule.model_copy(
+        update=own | {key: given[key] for key in ("reason", "samples", "temperature")}
+    )
+
+
+def _enforced(state: Fields) -> Iterator[Rule]:
+    way_out = ex.Comparison((ex.Name("tool"), literal(state.get("call") or [])), ("in",))
+    calls = Rule(
+        name=state.name,
+        path=(*state.path, "call"),
+        moment="before",
+        action="deny",
+        effects=frozenset(EFFECTS),
+        when=state.get("when"),
+        require=Formula(way_out),
+        say=advice(state),
+    )
+    yield calls
+    never = Formula(ex.Constant(False))
+    answers = {"path": (*state.path, "enforce"), "moment": "answer", "effects": frozenset()}
+    yield calls.model_copy(update=answers | {"require": never})
 
 
 def _answer_check(check: Fields) -> Rule:
-    return Rule(
-        name=check.block.name, path=check.path, moment="answer", action="deny", **check.all()
-    )
+    return Rule(name=check.name, path=check.path, moment="answer", action="deny", **check.all())

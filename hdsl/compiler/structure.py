@@ -1,13 +1,14 @@
 """Checks that blocks and fields stand where the vocabulary allows them."""
 
 from hdsl.compiler.report import Report
-from hdsl.compiler.vocabulary import HARNESS, RESERVED, BlockSpec
+from hdsl.compiler.vocabulary import HARNESS, LIBRARY
+from hdsl.compiler.vocabulary.specs import BlockSpec
 from hdsl.diagnostics import Span, closest
 from hdsl.syntax.tree import Block, Field, Statement
 
 
 def check_structure(root: Block, report: Report) -> None:
-    _check_member(root, BlockSpec("file", "", (HARNESS,)), report)
+    _check_member(root, BlockSpec("file", "", (HARNESS, LIBRARY)), report)
 
 
 def _check_member(statement: Statement, holder: BlockSpec, report: Report) -> None:
@@ -33,9 +34,7 @@ def _misplaced(word: str, noun: str, span: Span, holder: BlockSpec, report: Repo
         if word in (spec.blocks if noun == "block" else spec.fields)
     ]
     code, message = f"unknown-{noun}", f"unknown {noun} `{word}` in `{holder.kind}`"
-    if word in RESERVED:
-        report.error(span, "unsupported", f"this release does not support {RESERVED[word]}")
-    elif word in others:
+    if word in others:
         report.error(
             span,
             code,
@@ -68,13 +67,11 @@ def _check_presence(block: Block, spec: BlockSpec, report: Report) -> None:
     meant = {closest(field.name, spec.fields) for field in written}
     needs = [(name,) for name, field in spec.fields.items() if field.required]
     for options in filter(None, (*needs, spec.one_of)):
-        if meant.isdisjoint(options) and not any(field.name in RESERVED for field in written):
+        if meant.isdisjoint(options):
             message = f"{spec.kind} `{block.name}` needs {' or '.join(f'`{o}`' for o in options)}"
             report.error(block.name_span, "missing-field", message)
-    rivals = {
-        field.name: field for field in written if field.name in spec.one_of + spec.at_most_one_of
-    }
-    if len(rivals) > 1:
-        first, second = list(rivals.values())[:2]
-        message = f"a `{spec.kind}` has `{first.name}` or `{second.name}`, not both"
-        report.error(second.name_span, "conflicting-fields", message)
+    for exclusive in (spec.one_of, spec.at_most_one_of):
+        rivals = list({field.name: field for field in written if field.name in exclusive}.values())
+        if len(rivals) > 1:
+            message = f"a `{spec.kind}` has `{rivals[0].name}` or `{rivals[1].name}`, not both"
+            report.error(rivals[1].name_span, "conflicting-fields", message)

@@ -1,6 +1,6 @@
 """Problems as data, the errors that carry them, and the files they point into."""
 
-from hdsl.diagnostics.files import read_source, write_text
+from hdsl.diagnostics.files import read_json_lines, read_source, write_text
 from hdsl.diagnostics.problems import (
     NOWHERE,
     Diagnostic,
@@ -27,6 +27,7 @@ __all__ = [
     "Span",
     "closest",
     "did_you_mean",
+    "read_json_lines",
     "read_source",
     "write_text",
 ]

@@ -1,11 +1,15 @@
 """Reading and writing users' files, with errors that name the file and the cause."""
 
 import codecs
+import json
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from hdsl.diagnostics.problems import InputError, Source
+from hdsl.wire.data import parse_json
 
 _MEGABYTE = 1 << 20
 
@@ -26,6 +30,25 @@ def read_source(path: Path, *, megabytes: int = 4) -> Source:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not valid UTF-8; save it as UTF-8") from None
+
+
+def read_json_lines(
+    path: Path, noun: str, *, megabytes: int
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object, after its place as `file:line`."""
+    text = read_source(path, megabytes=megabytes).text
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if line := line.removeprefix("\ufeff").strip():
+            place, help = f"{path}:{number}", f"{noun} is a JSON object, one on each line"
+            try:
+                data = parse_json(line)
+            except json.JSONDecodeError as error:
+                raise InputError(f"{place}:{error.colno}: not JSON ({error.msg}); {help}") from None
+            except ValueError as error:
+                raise InputError(f"{place}: {error}") from None
+            if not isinstance(data, dict):
+                raise InputError(f"{place}: {help}")
+            yield place, data
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,7 +7,8 @@ which is how they restore every byte; other edits leave them out and get a tidy 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from hdsl.compiler.vocabulary import HARNESS, BlockSpec
+from hdsl.compiler.vocabulary import HARNESS
+from hdsl.compiler.vocabulary.specs import BlockSpec
 from hdsl.diagnostics import HdslError, Source, Span
 from hdsl.edit.layout import Remarks, close_gap, member_indent, open_gap
 from hdsl.syntax import expressions as ex

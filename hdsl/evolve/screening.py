@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hdsl.compiler.harness import Harness
 from hdsl.gate.decisions import Decision
-from hdsl.gate.foresight import asks_for_a_read
+from hdsl.gate.foresight import is_detour
 from hdsl.gate.gate import Gate
 from hdsl.plan import Plan
 from hdsl.probe.results import Results
@@ -37,4 +37,4 @@ def screen(harness: Harness, recorded: Results) -> Screening:
 def _is_harmless(decision: Decision, task: Task, plan: Plan) -> bool:
     if decision.verdict == "abstain":
         return task.must_abstain
-    return all(asks_for_a_read(plan, rule) for rule in decision.rules)
+    return all(is_detour(plan, rule) for rule in decision.rules)

@@ -12,7 +12,18 @@ from urllib.parse import urlsplit
 
 from hdsl.expr.history import Key, PastCall
 from hdsl.expr.scope import Scope
-from hdsl.expr.types import ANY, BOOLEAN, COLLECTION, LIST, NUMBER, NUMERIC, TEXT, Type, list_type
+from hdsl.expr.types import (
+    ANY,
+    BOOLEAN,
+    COLLECTION,
+    LIST,
+    NUMBER,
+    NUMERIC,
+    OBJECT,
+    TEXT,
+    Type,
+    list_type,
+)
 from hdsl.expr.values import TypeFaultError, Unknown, Value, in_range, is_number, kleene
 from hdsl.wire.data import Json, JsonObject
 
@@ -230,6 +241,22 @@ _TABLE = (
         (TEXT | NUMBER,),
         BOOLEAN,
         _mentioned,
+        scoped=True,
+    ),
+    Function(
+        "writes()",
+        "The tools that are not reads, for a query",
+        (),
+        list_type(TEXT),
+        lambda scope, _: scope.history.writes,
+        scoped=True,
+    ),
+    Function(
+        "reviewed(tool, args)",
+        "Whether that call holds a permit from `review`",
+        (TEXT, OBJECT),
+        BOOLEAN,
+        lambda scope, _, *call: scope.history.is_permitted(*call),
         scoped=True,
     ),
     _query(

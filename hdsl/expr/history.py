@@ -55,14 +55,16 @@ class _Index:
 
 
 class History:
-    def __init__(self, now: float, context: JsonObject) -> None:
-        self.now, self.context = now, context
+    def __init__(self, now: float, context: JsonObject, writes: Sequence[str] = ()) -> None:
+        """`writes` names the tools that are not reads."""
+        self.now, self.context, self.writes = now, context, list(writes)
         self.turn = 0
         self.messages: list[JsonObject] = []
         self.user_messages: list[str] = []
         self.mentions = Mentions()
         self.dispatched: Counter[str] = Counter()
-        self._length = 0
+        self.length = 0
+        self._permit: Hashable = None
         self._certain: defaultdict[str, list[PastCall]] = defaultdict(list)
         self._uncertain: list[PastCall] = []
         self._indexes: defaultdict[tuple[str, Key], _Index] = defaultdict(_Index)
@@ -83,6 +85,13 @@ class History:
             self.mentions.add(call.result, by_user=False, given=args)
         return call
 
+    def permit(self, tool: str, args: JsonObject) -> None:
+        self._permit = self.length, tool, frozen(args)
+
+    def is_permitted(self, tool: str, args: JsonObject) -> bool:
+        """Anything new makes a permit lapse, the permitted call included."""
+        return self._permit == (self.length, tool, frozen(args))
+
     def attempts(self, tools: Iterable[str], keys: Mapping[Key, Json]) -> list[PastCall]:
         """Every dispatched call that matches, oldest first."""
         names = set(tools)
@@ -102,5 +111,5 @@ class History:
         return index.calls.get(value, ())
 
     def _next_index(self) -> int:
-        self._length += 1
-        return self._length - 1
+        self.length += 1
+        return self.length - 1

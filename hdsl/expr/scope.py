@@ -41,6 +41,8 @@ class Variable(NamedTuple):
     doc: str
     read: Callable[[History], Value] | None = None
     """None for a name that only some moments have."""
+    reserved: bool = True
+    """Otherwise a `let` may take the name, so that adding a variable breaks no harness."""
 
 
 def _user_message(position: int) -> Callable[[History], Value]:
@@ -53,6 +55,8 @@ VARIABLES = {
     "result": Variable(types.ANY, "What the call returned; text that holds JSON is parsed"),
     "error": Variable(types.TEXT | types.NULL, "Why the call failed, or `null` on success"),
     "answer": Variable(types.TEXT, "The proposed final answer"),
+    "output": Variable(types.ANY, "That answer as data, if it is JSON", reserved=False),
+    "outcome": Variable(types.TEXT, "How the episode ended", reserved=False),
     "state": Variable(types.OBJECT, "The world's state"),
     "request": Variable(types.TEXT, "The first user message", _user_message(0)),
     "user_said": Variable(types.TEXT, "The latest user message", _user_message(-1)),

@@ -1,41 +1,59 @@
 """Whether an episode can afford its next step."""
 
+import math
 from dataclasses import dataclass
 
 from hdsl.events import Completion
 from hdsl.expr.history import History
 from hdsl.gate.decisions import Decision, past_limit
-from hdsl.plan import Budget, Plan, Tool
+from hdsl.plan import Plan, Tool
 
 
 @dataclass
 class Spending:
+    plan: Plan
     turns: int = 0
-    tokens: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
     last_prompt: int = 0
 
-    def charge(self, completion: Completion) -> None:
-        self.turns += 1
-        self.tokens += completion.input_tokens + completion.output_tokens
+    @property
+    def cost(self) -> float | None:
+        return self.plan.model.cost(self.input_tokens, self.output_tokens)
+
+    def charge(self, completion: Completion, *, as_turn: bool) -> None:
+        self.turns += as_turn
+        self.input_tokens += completion.input_tokens
+        self.output_tokens += completion.output_tokens
         self.last_prompt = completion.input_tokens
 
-    def reply_room(self, budget: Budget) -> int | None:
+    def reply_room(self) -> int | None:
         """Tokens left for the next reply, once a prompt as long as the last is reserved."""
-        return None if budget.tokens is None else budget.tokens - self.tokens - self.last_prompt
+        room = min(self._room(self.last_prompt).values(), default=math.inf)
+        return None if room == math.inf else math.floor(room)
 
+    def before_reply(self, *, as_turn: bool) -> Decision | None:
+        if as_turn and self.turns >= self.plan.budget.turns:
+            return past_limit("budget.turns", self.plan.budget.turns)
+        return self._lacking(1, self.last_prompt)
 
-def before_turn(budget: Budget, spent: Spending) -> Decision | None:
-    if spent.turns >= budget.turns:
-        return past_limit("budget.turns", budget.turns)
-    if budget.tokens is not None and spent.tokens + spent.last_prompt >= budget.tokens:
-        return past_limit("budget.tokens", budget.tokens)
-    return None
+    def after_reply(self) -> Decision | None:
+        return self._lacking(0, 0)
 
+    def _lacking(self, reply: int, prompt: int) -> Decision | None:
+        short = next((name for name, room in self._room(prompt).items() if room < reply), None)
+        return past_limit(f"budget.{short}", getattr(self.plan.budget, short)) if short else None
 
-def after_turn(budget: Budget, spent: Spending) -> Decision | None:
-    if budget.tokens is not None and spent.tokens > budget.tokens:
-        return past_limit("budget.tokens", budget.tokens)
-    return None
+    def _room(self, prompt: int) -> dict[str, float]:
+        """How many output tokens each budget leaves after a further prompt."""
+        budget, prices, room = self.plan.budget, self.plan.model, dict[str, float]()
+        if budget.tokens is not None:
+            room["tokens"] = budget.tokens - self.input_tokens - self.output_tokens - prompt
+        if budget.cost is not None:
+            left = budget.cost - (prices.cost(self.input_tokens + prompt, self.output_tokens) or 0)
+            each = prices.cost(0, 1)
+            room["cost"] = left / each if each else math.copysign(math.inf, left)
+        return room
 
 
 def before_call(plan: Plan, history: History, tool: Tool) -> Decision | None:

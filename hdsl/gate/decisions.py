@@ -1,15 +1,15 @@
 """What the gate can decide."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from hdsl.events import Note
+from hdsl.plan import Ruling
 from hdsl.wire.data import JsonObject
 
 
 @dataclass(frozen=True)
 class Decision:
-    verdict: Literal["allow", "deny", "ask", "abstain", "stop"]
+    verdict: Ruling
     rules: tuple[str, ...] = ()
     """Every rule that led to the verdict, sorted, since their order in the file means nothing."""
     say: str = ""

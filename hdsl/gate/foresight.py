@@ -8,7 +8,7 @@ from hdsl.expr.scope import Scope
 from hdsl.plan import Plan, Rule
 from hdsl.syntax import expressions as ex
 
-_OPEN = (ex.Name("args"), ex.Name("answer"))
+_OPEN = (ex.Name("args"), ex.Name("answer"), ex.Name("output"))
 
 
 def sure_to_deny(rule: Rule, scope: Scope) -> bool:
@@ -19,17 +19,15 @@ def sure_to_deny(rule: Rule, scope: Scope) -> bool:
     return any(_cannot_hold(term, scope) for term in _terms(rule.require))
 
 
-def asks_for_a_read(plan: Plan, name: str | None) -> bool:
-    """Whether the rule of that name rests on a lookup, so that its denial may be a mere detour."""
+def is_detour(plan: Plan, name: str | None) -> bool:
+    """Whether the rule of that name rests on a lookup or a reply, which an agent can go and get."""
     requirements = (rule.require for rule in plan.rules if rule.name == name and rule.require)
-    queries = (
-        node
-        for require in requirements
-        for node in ex.walk(require.expr)
-        if isinstance(node, ex.Call) and node.function in ("seen", "last")
-    )
+    nodes = [node for require in requirements for node in ex.walk(require.expr)]
+    if ex.Name("messages") in nodes or ex.Name("user_said") in nodes:
+        return True
+    queries = (n for n in nodes if isinstance(n, ex.Call) and n.function in ("seen", "last"))
     named = (tool for query in queries for tool in named_tools(query.arguments[0]) or ())
-    return any(not plan.tools[tool].writes for tool in named)
+    return any(tool in plan.tools and not plan.tools[tool].writes for tool in named)
 
 
 @lru_cache(maxsize=1024)

@@ -9,11 +9,12 @@ from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Unknown, Value
 from hdsl.gate import budget
-from hdsl.gate.arguments import violation
+from hdsl.gate.arguments import Validator, read_output
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.foresight import sure_to_deny
 from hdsl.plan import Moment, Plan, Rule, Tool
-from hdsl.wire.data import Json
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.messages import Step
 
 _PRECEDENCE = ("abstain", "deny", "ask")
 
@@ -21,16 +22,22 @@ _PRECEDENCE = ("abstain", "deny", "ask")
 class Gate:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self._validators: dict[str, Validator] = {}
         self._rules: dict[tuple[Moment, str | None], list[Rule]] = {}
         for rule in plan.rules:
             covered = [tool.name for tool in plan.tools.values() if rule.covers(tool)]
             for name in [None] if rule.moment in ("message", "answer") else covered:
                 self._rules.setdefault((rule.moment, name), []).append(rule)
 
+    def history(self, now: float, context: JsonObject) -> History:
+        return History(now, context, [name for name, t in self.plan.tools.items() if t.writes])
+
     def offered(self, history: History) -> list[Tool]:
-        tools = self.plan.tools.values()
         return [
-            t for t in tools if _judge(self._at("offer", t.name), history, {}).verdict == "allow"
+            tool
+            for name, tool in self.plan.tools.items()
+            if not (rules := self._at("offer", name))
+            or _judge(rules, history, {}).verdict == "allow"
         ]
 
     def may_allow(self, history: History, tool: str | None) -> bool:
@@ -49,7 +56,7 @@ class Gate:
                 ("unknown-tool",),
                 f"There is no tool `{name}`; {hint or 'use one on offer'}",
             )
-        if problem := violation(args, tool.parameters):
+        if problem := self.misfit(name, args):
             return Decision("deny", ("invalid-arguments",), f"Invalid arguments: {problem}")
         rules = [*self._at("offer", name), *self._at("before", name)]
         decision = _judge(rules, history, {"tool": name, "args": args})
@@ -59,11 +66,37 @@ class Gate:
             return replace(stop, notes=decision.notes)
         return decision
 
+    def misfit(self, name: str, args: Json) -> str | None:
+        """What is wrong with the arguments of a call to a tool or an aid."""
+        if name not in self._validators:
+            tool = self.plan.tools.get(name) or self.plan.aids[name].spec
+            self._validators[name] = Validator(tool.parameters)
+        return self._validators[name].arguments_problem(args)
+
+    def needs_samples(self, history: History, name: str, args: Json) -> list[Rule]:
+        scope = Scope(history, {"tool": name, "args": args})
+        rules = self._at("sampled", name)
+        return [rule for rule in rules if not rule.when or rule.when.truth(scope) is not False]
+
+    def on_samples(self, history: History, rule: Rule, call: Step, agreement: float) -> Decision:
+        return _judge(
+            [rule], history, {"tool": call.tool, "args": call.args, "agreement": agreement}
+        )
+
     def after_call(self, history: History, call: PastCall) -> Decision:
         return _judge(self._at("after", call.tool), history, after_call_names(call), call)
 
     def on_answer(self, history: History, text: str) -> Decision:
-        return _judge(self._at("answer"), history, {"answer": text})
+        output, schema = read_output(text), self.plan.output
+        if schema is not None:
+            problem = (
+                output.why if isinstance(output, Unknown) else Validator(schema).problem(output)
+            )
+            if problem:
+                return Decision(
+                    "deny", ("action.output",), f"It must be JSON that fits the schema: {problem}"
+                )
+        return _judge(self._at("answer"), history, {"answer": text, "output": output})
 
     def _at(self, moment: Moment, tool: str | None = None) -> list[Rule]:
         return self._rules.get((moment, tool), [])

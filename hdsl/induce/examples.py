@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from hdsl.expr.values import frozen
-from hdsl.gate.arguments import violation
+from hdsl.gate.arguments import Validator
 from hdsl.induce.cases import Case, Symptom
 from hdsl.induce.lookups import Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted
@@ -89,7 +89,9 @@ def _answer(case: Case) -> str | None:
 def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
     def is_sound(step: Step) -> bool:
         tool = plan.tools.get(step.tool)
-        return bool(tool and is_identifier(tool.name) and not violation(step.args, tool.parameters))
+        return bool(
+            tool and is_identifier(tool.name) and not Validator(tool.parameters).problem(step.args)
+        )
 
     return bool(steps) and len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
 

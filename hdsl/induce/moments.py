@@ -9,7 +9,7 @@ from hdsl.events import Called, Trace
 from hdsl.expr.history import History
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Value, frozen
-from hdsl.gate.gate import after_call_names
+from hdsl.gate.gate import Gate, after_call_names
 from hdsl.induce.cases import Case, writes_among
 from hdsl.probe.results import Episode
 from hdsl.wire.data import JsonObject
@@ -32,7 +32,7 @@ class Moment:
 
     @cached_property
     def _seen(self) -> tuple[History, dict[str, Value]]:
-        history = History(self.trace.now, self.trace.context)
+        history = Gate(self.case.plan).history(self.trace.now, self.trace.context)
         history.add_message("user", self.case.task.request)
         calls = [history.add_call(c.tool, c.args, c.result, c.error) for c in self.past]
         if self.when == "after":

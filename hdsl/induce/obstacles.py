@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hdsl.edit.operators import Remove, Set
-from hdsl.gate.foresight import asks_for_a_read
+from hdsl.gate.foresight import is_detour
 from hdsl.induce.cases import Case, Symptom
 from hdsl.induce.proposals import Proposal, counted
 from hdsl.plan import Plan
@@ -31,9 +31,7 @@ def _denials_of_the_solution(case: Case) -> set[str | None]:
         if call.verdict == "denied"
         and Step(call.tool, call.args) in (case.intended or ())
         and Step(call.tool, call.args) not in made
-        and (
-            any(c.succeeded for c in calls[:position]) or not asks_for_a_read(case.plan, call.rule)
-        )
+        and (any(c.succeeded for c in calls[:position]) or not is_detour(case.plan, call.rule))
     }
 
 

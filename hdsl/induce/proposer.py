@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hdsl.compiler.harness import Harness
 from hdsl.induce.abstention import abstention_rules
 from hdsl.induce.cases import Case
+from hdsl.induce.dialogue import ask_first, refusals
 from hdsl.induce.discipline import read_first, repeat_limits, write_count
 from hdsl.induce.examples import solved_examples
 from hdsl.induce.lookups import find_lookups
@@ -19,6 +20,8 @@ def propose(harness: Harness, cases: Sequence[Case], rng: random.Random) -> list
     lookups = find_lookups(plan, cases)
     return [
         *read_first(writer, cases, lookups),
+        *ask_first(writer, cases),
+        *refusals(writer, cases),
         *write_count(writer, cases),
         *repeat_limits(plan, cases, lookups),
         *abstention_rules(writer, find_moments(cases), lookups),

@@ -20,13 +20,19 @@ _BOOT = """\
 import json, sys, types
 for name, text in json.loads(sys.stdin.buffer.readline()).items():
     sys.modules[name] = module = types.ModuleType(name)
+    if package := sys.modules.get(name.rpartition(".")[0]):
+        setattr(package, name.rpartition(".")[2], module)
     exec(compile(text, name, "exec"), vars(module))
 module.main()
 """
 PYTHON_ARGUMENTS = ("-I", "-B", "-X", "utf8", "-c", _BOOT)
 ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch"}
 
-_GUEST_MODULES = ("wire.data", "wire.messages", "wire.codec", "agent.react", "tools.toolbox")
+_GUEST_MODULES = (
+    *("wire.data", "wire.messages", "wire.codec", "wire.functions"),
+    *("agent.prompts", "agent.dialogue", "agent.repeats", "agent.code", "agent.loop"),
+    *("tools.results", "tools.toolbox"),
+)
 _PATIENCE = 30.0
 """Seconds that a supervisor gets for its own work, beyond any deadline that it enforces."""
 _UNLIMITED = 1e8
@@ -54,9 +60,11 @@ class Sandbox(Protocol):
 def _program() -> bytes:
     paths = {f"hdsl.{name}": PACKAGE / f"{name.replace('.', '/')}.py" for name in _GUEST_MODULES}
     paths["guest"] = bundled("sandbox/guest.py")
-    return (
-        json.dumps({name: path.read_text("utf-8") for name, path in paths.items()}).encode() + b"\n"
+    packages = dict.fromkeys(
+        ["hdsl", *(name.rpartition(".")[0] for name in paths if "." in name)], ""
     )
+    texts = packages | {name: path.read_text("utf-8") for name, path in paths.items()}
+    return json.dumps(texts).encode() + b"\n"
 
 
 class Guest:

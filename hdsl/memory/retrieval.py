@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _STEM = 6
@@ -36,3 +37,18 @@ class Retriever:
         weights = {term: self._rarity[term] for term in terms(text) if term in self._rarity}
         length = math.hypot(*weights.values())
         return {term: weight / length for term, weight in weights.items()}
+
+
+retriever_of = lru_cache(maxsize=64)(Retriever)
+
+
+def relevant(
+    texts: Sequence[str], query: str, count: int, weights: Sequence[float] | None = None
+) -> list[int]:
+    """Positions of the texts that share a word with the query, the best first."""
+    if not texts:
+        return []
+    scores = retriever_of(tuple(texts)).similarities(query)
+    if weights:
+        scores = [score * weight for score, weight in zip(scores, weights, strict=True)]
+    return sorted((n for n, s in enumerate(scores) if s > 0), key=lambda n: -scores[n])[:count]

@@ -1,49 +1,44 @@
-"""Requests and replies in the form of OpenAI's Chat Completions."""
-
-import json
-import re
-from collections.abc import Iterable
+"""OpenAI's Chat Completions."""
 
 from hdsl.events import Completion
+from hdsl.models.dialect import Dialect, completion, read_call, wire_name, with_examples, write_tool
 from hdsl.models.model import ModelRequest
-from hdsl.models.notation import spell_example
-from hdsl.plan import digest
 from hdsl.wire.data import Json, JsonObject, to_text
-from hdsl.wire.messages import Call, Chat, ToolSpec
+from hdsl.wire.messages import Chat
 
-_EXAMPLES = (
-    "These solved requests show how the work is done. None of them is part of this conversation."
-)
-_ECHOED = ("extra_content", "reasoning_content", "reasoning_details")
-_CHARACTERS_PER_TOKEN = 4
-
-
-def wire_name(tool: str) -> str:
-    """OpenAI takes fewer tool names than the language does."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", tool)[:64]
-    return tool if safe == tool else f"{safe[:55]}_{digest(tool)[:8]}"
+ECHOED = ("extra_content", "reasoning_content", "reasoning_details")
 
 
 def write_request(request: ModelRequest) -> JsonObject:
-    body: JsonObject = {"messages": [_message(chat) for chat in _with_examples(request)]}
-    if request.tools:
-        body["tools"] = [_tool(tool) for tool in request.tools]
-    if request.temperature is not None:
-        body["temperature"] = request.temperature
-    return body
+    optional = {
+        "tools": [{"type": "function", "function": write_tool(t)} for t in request.tools] or None,
+        "temperature": request.temperature,
+        "max_tokens": request.max_tokens,
+        "reasoning_effort": request.effort,
+    }
+    given = {name: value for name, value in optional.items() if value is not None}
+    return {"messages": list(map(_message, with_examples(request))), **given}
 
 
-def _with_examples(request: ModelRequest) -> Iterable[Chat]:
-    """They join the system prompt: as earlier turns, a model could take them for things it did."""
-    if not request.examples:
-        return request.messages
-    prompt = [chat.text for chat in request.messages if chat.role == "system"]
-    text = "\n\n".join([*prompt, _EXAMPLES, *map(spell_example, request.examples)])
-    return [Chat("system", text), *(chat for chat in request.messages if chat.role != "system")]
+def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
+    choice, usage = reply["choices"][0], reply.get("usage") or {}
+    message, finish = choice["message"], choice.get("finish_reason")
+    calls = (
+        read_call(call.get("id"), call["function"], request, _echo(call))
+        for call in message.get("tool_calls") or ()
+    )
+    text = _text(message.get("content")) or _text(message.get("refusal"))
+    return completion(
+        Chat("assistant", text, tuple(calls), echo=_echo(message)),
+        request,
+        [usage.get(f"{part}_tokens") for part in ("prompt", "completion", "total")],
+        cut_off=finish == "length",
+        refused=bool(message.get("refusal")) or finish == "content_filter",
+    )
 
 
 def _echo(fields: JsonObject) -> JsonObject:
-    return {name: fields[name] for name in _ECHOED if fields.get(name)}
+    return {name: fields[name] for name in ECHOED if fields.get(name)}
 
 
 def _message(chat: Chat) -> JsonObject:
@@ -64,57 +59,10 @@ def _message(chat: Chat) -> JsonObject:
     return message
 
 
-def _tool(tool: ToolSpec) -> JsonObject:
-    function = {
-        "name": wire_name(tool.name),
-        "description": tool.description,
-        "parameters": tool.parameters,
-    }
-    return {"type": "function", "function": function}
-
-
-def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
-    """Raises `LookupError`, `TypeError` or `AttributeError` if this is no completion."""
-    choice = reply["choices"][0]
-    message = choice["message"]
-    names = {wire_name(tool.name): tool.name for tool in request.tools}
-    calls = tuple(_call(call, names) for call in message.get("tool_calls") or ())
-    chat = Chat(
-        "assistant",
-        _text(message.get("content")) or _text(message.get("refusal")),
-        calls,
-        echo=_echo(message),
-    )
-    given, written, estimated = _usage(reply.get("usage") or {}, request, chat)
-    # Some servers report a reply that hit the cap as complete.
-    at_cap = not estimated and request.max_tokens is not None and written >= request.max_tokens
-    return Completion(
-        message=chat,
-        input_tokens=given,
-        output_tokens=written,
-        estimated=estimated,
-        truncated=at_cap or choice.get("finish_reason") == "length",
-    )
-
-
 def _text(content: Json) -> str:
     if isinstance(content, list):
         return "".join(part.get("text", "") for part in content)
     return "" if content is None else to_text(content)
 
 
-def _call(call: JsonObject, names: dict[str, str]) -> Call:
-    name, arguments = str(call["function"].get("name") or ""), call["function"].get("arguments")
-    written = "" if arguments is None else to_text(arguments)
-    return Call(str(call.get("id") or ""), names.get(name, name), written, _echo(call))
-
-
-def _usage(usage: JsonObject, request: ModelRequest, reply: Chat) -> tuple[int, int, bool]:
-    given, written, total = (
-        max(0, int(usage.get(f"{part}_tokens") or 0)) for part in ("prompt", "completion", "total")
-    )
-    if given or written or total:
-        return given, max(written, total - given), False  # Thinking may show in the total alone.
-    sizes = (len(json.dumps(part)) for part in (write_request(request), _message(reply)))
-    given, written = (size // _CHARACTERS_PER_TOKEN for size in sizes)
-    return given, written, True
+CHAT = Dialect("/chat/completions", write_request, read_reply)

@@ -1,7 +1,8 @@
-"""Any server that speaks OpenAI's Chat Completions."""
+"""Any server that speaks one of OpenAI's protocols."""
 
 import math
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx2
@@ -9,15 +10,20 @@ import openai
 
 from hdsl.diagnostics import InputError
 from hdsl.events import Completion
-from hdsl.models.chat_format import read_reply, write_request
-from hdsl.models.model import Failure, ModelError, ModelRequest
+from hdsl.models.chat_format import ECHOED
+from hdsl.models.dialects import DIALECTS
+from hdsl.models.model import Failure, ModelError, ModelRequest, without_echoes
+from hdsl.plan import Api
 from hdsl.wire.data import Json, JsonObject, parse_json, to_text
+from hdsl.wire.messages import Chat
 
 OPENAI = "https://api.openai.com/v1"
 
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|maximum context|prompt is too long", re.IGNORECASE
 )
+_WANTS_RESPONSES = re.compile(r"v1/responses|responses api", re.IGNORECASE)
+_WANTS_MORE = re.compile(r"missing|required|must be", re.IGNORECASE)
 _CONNECT_SECONDS = 10
 
 
@@ -25,42 +31,47 @@ class Endpoint:
     constrained = False
     slots = 256
 
-    def __init__(self, model: str, base_url: str, key: str | None) -> None:
+    def __init__(self, model: str, base_url: str, key: str | None, api: Api) -> None:
         self._url, self._model, self._key = _without_credentials(base_url), model, key
         if key and not (key.isascii() and key.isprintable()):
             raise InputError("the API key holds characters that no key has")
         self.name = f"{model} at {self._url}"
-        self._cap_field = "max_tokens"
+        self._dialect, self._cap_field, self._echoes = DIALECTS[api], "max_tokens", True
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
             api_key=key or "unused",
             max_retries=0,  # The journal retries, so that every attempt is budgeted.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
         )
+        if urlsplit(base_url).hostname != urlsplit(OPENAI).hostname:
+            self._client.organization = self._client.project = None  # The SDK finds them itself.
 
     async def complete(self, request: ModelRequest) -> Completion:
-        body = {"model": self._model, **write_request(request)}
-        if request.max_tokens is not None:
-            body[self._cap_field] = request.max_tokens
-        response = await self._post(body)
+        if not self._echoes:
+            request = replace(request, messages=tuple(map(without_echoes, request.messages)))
+        dialect = self._dialect
+        body = {"model": self._model, **dialect.write(request)}
+        if "max_tokens" in body:
+            body[self._cap_field] = body.pop("max_tokens")
+        response = await self._post(dialect.path, body)
         reply = _body(response)
         if response.is_error or (isinstance(reply, dict) and reply.get("error")):
-            raise self._failure(response, reply, body)
+            return self._refusal(response, reply, body)
         try:
-            return read_reply(reply, request)
+            return dialect.read(reply, request)
         except (LookupError, TypeError, AttributeError, ValueError):
             message = (
-                f"{self._url} sent something that is not a chat completion: {self._quote(reply)}"
+                f"{self._url} sent something that is not a model's reply: {self._quote(reply)}"
             )
             raise ModelError("transient", message) from None
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _post(self, body: JsonObject) -> httpx2.Response:
+    async def _post(self, path: str, body: JsonObject) -> httpx2.Response:
         try:
             # The SDK's typed method is slower, and validates nothing that we rely on.
-            return await self._client.post("/chat/completions", body=body, cast_to=httpx2.Response)
+            return await self._client.post(path, body=body, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return error.response
         except openai.APIConnectionError as error:
@@ -69,20 +80,34 @@ class Endpoint:
             message = f"cannot reach {self._url}: {str(cause or '') or error}"
             raise ModelError("unreachable" if never_connected else "transient", message) from None
 
-    def _failure(self, response: httpx2.Response, reply: Json, sent: JsonObject) -> ModelError:
+    def _refusal(self, response: httpx2.Response, reply: Json, sent: JsonObject) -> Completion:
+        """Raises `ModelError`, unless the error is a content filter's way of refusing."""
         error = reply.get("error", reply) if isinstance(reply, dict) else reply
         details = error if isinstance(error, dict) else {}
         code, status = details.get("code"), response.status_code
         if not response.is_error:  # An error inside a 200.
             status = code if isinstance(code, int) else 500
         told = self._quote(details.get("message", error))
+        if code == "content_filter":
+            return Completion(message=Chat("assistant", told), refused=True)
         message = f"{self._url} answered {status}: {told}"
+        if status in (400, 404, 422) and self._adapt(told, sent):
+            raise ModelError("transient", message, 0)
+        failure = _classify(status, details, to_text(error))
+        raise ModelError(failure, message, _retry_after(response))
+
+    def _adapt(self, told: str, sent: JsonObject) -> bool:
+        """Changes how things are said where the server asks for it, but never a setting."""
+        echoed = [name for name in ECHOED if name in told and f'"{name}"' in to_text(sent)]
         if "max_tokens" in sent and "max_completion_tokens" in told:
             self._cap_field = "max_completion_tokens"
-            return ModelError("transient", message, 0)
-        return ModelError(
-            _classify(status, details, to_text(error)), message, _retry_after(response)
-        )
+        elif "messages" in sent and _WANTS_RESPONSES.search(told):
+            self._dialect = DIALECTS["responses"]
+        elif echoed and not _WANTS_MORE.search(told):
+            self._echoes = False
+        else:
+            return False
+        return True
 
     def _quote(self, said: Json) -> str:
         text = " ".join(to_text(said).split())

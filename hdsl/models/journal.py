@@ -25,15 +25,15 @@ class JournalledModel:
         self._quiet_until = 0.0
 
     async def ask(
-        self, request: ModelRequest, sample: str, seconds: float | None = None
+        self, request: ModelRequest, sample: str | None, seconds: float | None = None
     ) -> ModelReplied:
-        """`sample` tells independent draws apart. Raises `TimeoutError` after `seconds`.
+        """`sample` tells independent draws apart; with None, no reply is reused.
 
-        Time spent queueing and retrying is not the asker's fault, and does not count.
+        Raises `TimeoutError` after `seconds`. Time spent queueing and retrying does not count.
         """
-        key = self._key(request, sample)
+        key = None if sample is None else self._key(request, sample)
         async with self._slots:
-            if recorded := self._run.find_reply(key):
+            if key and (recorded := self._run.find_reply(key)):
                 self._ledger.reused += 1
                 return ModelReplied(completion=recorded, reused=True)
             completion = await self._with_retries(request, seconds)

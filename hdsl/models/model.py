@@ -1,10 +1,11 @@
 """What a model is to the rest of hdsl."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from hdsl.diagnostics import InfrastructureError
 from hdsl.events import Completion
+from hdsl.wire.data import JsonObject
 from hdsl.wire.messages import Chat, Example, ToolSpec
 
 
@@ -14,6 +15,8 @@ class Choices:
 
     tools: tuple[str, ...]
     answer: bool
+    output: JsonObject | None = None
+    """The schema of that answer."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,18 @@ class ModelRequest:
     examples: tuple[Example, ...] = ()
     temperature: float | None = None
     max_tokens: int | None = None
+    effort: str | None = None
     choices: Choices | None = None
+
+
+def with_section(messages: tuple[Chat, ...], text: str) -> tuple[Chat, ...]:
+    """Adds to the system prompt, of which many servers take only one, at the start."""
+    prompt = "\n\n".join([*(chat.text for chat in messages if chat.role == "system"), text])
+    return (Chat("system", prompt), *(chat for chat in messages if chat.role != "system"))
+
+
+def without_echoes(chat: Chat) -> Chat:
+    return replace(chat, echo={}, calls=tuple(replace(call, echo={}) for call in chat.calls))
 
 
 class Model(Protocol):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hdsl.compiler.harness import Harness
+from hdsl.models.journal import JournalledModel
 from hdsl.probe.grading import shortfalls
 from hdsl.probe.progress import Progress
 from hdsl.probe.results import Episode, Results
@@ -20,6 +21,7 @@ class Prober:
     now: float
     """One clock for the whole run, so that candidates meet the same world."""
     progress: Progress
+    user_model: JournalledModel | None = None
 
     async def probe(self, harness: Harness, tasks: Sequence[Task], label: str | None) -> Results:
         """With no label, it shows no progress."""
@@ -44,7 +46,8 @@ class Prober:
         return Results(tuple(played[task.id] for task in tasks))
 
     async def _play(self, task: Task, harness: Harness) -> Episode:
-        number, trace = await self.stage.play(harness, scene_of(task, self.now, task.id))
+        scene = scene_of(task, harness.plan, self.now, task.id, self.user_model)
+        number, trace = await self.stage.play(harness.plan, harness.folder, scene)
         scored = trace.ending.outcome != "error"
         episode = Episode(task, trace, tuple(shortfalls(task.expect, trace, harness.plan)) * scored)
         self.stage.run.add_episode(number, task.id, harness.text, episode.passed, trace)

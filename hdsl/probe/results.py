@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from hdsl.events import Trace
+from hdsl.events import ModelReplied, Trace
 from hdsl.probe.tasks import Task
 from hdsl.wire.data import JsonObject
 
@@ -20,11 +20,14 @@ def episode_json(trace: Trace) -> JsonObject:
         "passed": None,
         **trace.ending.model_dump(mode="json"),
         "usage": {
-            "turns": len(completions),
+            "turns": sum(
+                isinstance(e, ModelReplied) and e.purpose != "confidence" for e in trace.events
+            ),
             "tokens": given + written,
             "input_tokens": given,
             "output_tokens": written,
             "estimated": any(completion.estimated for completion in completions),
+            "cost": trace.cost,
             "seconds": round(trace.seconds, 3),
         },
         "calls": [call.model_dump(exclude={"type", "certain"}) for call in trace.calls],

@@ -1,36 +1,35 @@
 """Reads tasks from JSON Lines, and refuses a file that would give misleading scores."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from hdsl.diagnostics import InputError, closest, did_you_mean, read_source
-from hdsl.probe.tasks import Expectation, Task, TaskWorld, Write
+from hdsl.diagnostics import InputError, closest, did_you_mean, read_json_lines
+from hdsl.probe.tasks import Expectation, Reply, Task, TaskWorld, UserScript, Write
 from hdsl.runtime.scene import Fault
-from hdsl.wire.data import Json, parse_json
+from hdsl.wire.data import Json
 
 MAX_MEGABYTES = 256
 
 _NESTED_KEYS = [
-    name for part in (Expectation, Write, TaskWorld, Fault) for name in part.model_fields
+    name
+    for part in (Expectation, Write, TaskWorld, Fault, UserScript, Reply)
+    for name in part.model_fields
 ]
 _JSON_TERMS = {"dictionary": "object", "tuple": "list"}
 
 
 def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
     """Every task comes back with a split."""
-    text = read_source(path, megabytes=MAX_MEGABYTES).text
     groups: defaultdict[str, list[Task]] = defaultdict(list)
     tasks: dict[str, Task] = {}
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if line := line.removeprefix("\ufeff").strip():
-            task = _read_task(line, f"{path}:{number}", path.parent)
-            if tasks.setdefault(task.id, task) is not task:
-                raise task.error(f"the id `{task.id}` is also used at {tasks[task.id].place}")
-            groups[task.group].append(task)
+    for place, data in read_json_lines(path, "a task", megabytes=MAX_MEGABYTES):
+        task = _read_task(data, place, path.parent)
+        if tasks.setdefault(task.id, task) is not task:
+            raise task.error(f"the id `{task.id}` is also used at {tasks[task.id].place}")
+        groups[task.group].append(task)
     if not tasks:
         raise InputError(f"{path}: it holds no tasks")
     for group in groups.values():
@@ -43,16 +42,7 @@ def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
     return [_with_split(task, groups[task.group]) for task in tasks.values()]
 
 
-def _read_task(line: str, place: str, folder: Path) -> Task:
-    try:
-        data = parse_json(line)
-    except json.JSONDecodeError as error:
-        help = "a task file has one JSON object on each line"
-        raise InputError(f"{place}:{error.colno}: not JSON ({error.msg}); {help}") from None
-    except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
-    if not isinstance(data, dict):
-        raise InputError(f"{place}: a task is a JSON object, one on each line")
+def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:
     _check_keys(data, place)
     try:
         given = {key: value for key, value in data.items() if value is not None}

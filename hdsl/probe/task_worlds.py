@@ -7,10 +7,12 @@ from pathlib import Path
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.sources import python_source
 from hdsl.diagnostics import InputError, did_you_mean
-from hdsl.plan import EFFECTS, Tool
+from hdsl.gate.masking import Mask
+from hdsl.models.journal import JournalledModel
+from hdsl.plan import EFFECTS, Plan, Tool
 from hdsl.probe.tasks import Task
-from hdsl.runtime.scene import Question, Scene
-from hdsl.wire.messages import ABSTAIN
+from hdsl.probe.users import SimulatedUser
+from hdsl.runtime.scene import Company, Question, Scene
 
 _SOURCE = "the task"
 """It holds a space, so that it cannot be taken for a name that a harness is likely to use."""
@@ -18,10 +20,15 @@ _SOURCE = "the task"
 _read_source = lru_cache(maxsize=64)(python_source)
 
 
-def scene_of(task: Task, now: float, sample: str) -> Scene:
+def scene_of(
+    task: Task, plan: Plan, now: float, sample: str, user_model: JournalledModel | None
+) -> Scene:
     async def approve(question: Question) -> bool:
         return all(task.approvals.get(guard, False) for guard in question.guards)
 
+    user = (
+        SimulatedUser(task.user, user_model, sample, Mask(plan.redactions)) if task.user else None
+    )
     return Scene(
         request=task.request,
         now=now if task.now is None else task.now,
@@ -29,7 +36,7 @@ def scene_of(task: Task, now: float, sample: str) -> Scene:
         state=task.state,
         context=task.context,
         faults=task.world.faults,
-        approver=approve,
+        company=Company(approve, user),
     )
 
 
@@ -63,8 +70,8 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
         )
     offer, tools = _read_source(_SOURCE, file, Path()), dict(plan.tools)
     for name, effect in task.world.effects.items():
-        if name not in offer.tools or name == ABSTAIN.name:
-            raise _unknown_tool(task, file, name, list(offer.tools.keys() - {ABSTAIN.name}))
+        if name not in offer.tools or name in plan.aids:
+            raise _unknown_tool(task, file, name, list(offer.tools.keys() - plan.aids.keys()))
         spec, declared = offer.tools[name], plan.tools.get(name)
         tools[name] = Tool(
             name=name,

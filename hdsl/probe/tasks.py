@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from hdsl.diagnostics import InputError
-from hdsl.expr.functions import parse_time
-from hdsl.expr.values import is_number
+from hdsl.expr.functions import parse_time, pattern
+from hdsl.expr.values import TypeFaultError, is_number
 from hdsl.plan import Effect, digest
 from hdsl.runtime.scene import Fault
 from hdsl.wire.data import Json, JsonObject
@@ -23,6 +23,14 @@ def _name(value: Json) -> Json:
 
 def _moment(value: Json) -> Json:
     return parse_time(value) if isinstance(value, str) else value
+
+
+def _regex(text: str) -> str:
+    try:
+        pattern(text)
+    except TypeFaultError as error:
+        raise ValueError(error) from None
+    return text
 
 
 Name = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
@@ -54,6 +62,19 @@ class TaskWorld(_Strict):
     faults: tuple[Fault, ...] = ()
 
 
+class Reply(_Strict):
+    say: str
+    when: Annotated[str, AfterValidator(_regex)] = ""
+    """An RE2 pattern for what the agent said, blind to case."""
+    times: Annotated[int, Field(ge=1)] = 1
+
+
+class UserScript(_Strict):
+    replies: tuple[Reply, ...] = ()
+    persona: str | None = None
+    """For a model to play, once no reply fits."""
+
+
 class Task(BaseModel):
     """Other keys are the user's own notes."""
 
@@ -69,6 +90,7 @@ class Task(BaseModel):
     now: Annotated[float, BeforeValidator(_moment)] | None = None
     context: JsonObject = {}
     approvals: dict[str, bool] = {}
+    user: UserScript | None = None
     world: TaskWorld = TaskWorld()
     place: str = Field("", exclude=True)
     """Its file and line, for errors."""

@@ -1,180 +1,211 @@
-"""Serves an agent's requests, and carries out what the gate decides about each."""
+"""Serves the requests of an episode's agent, and of each subagent that it calls."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
+from typing import NoReturn
 
-from hdsl.agent.react import Agent
 from hdsl.diagnostics import InfrastructureError
-from hdsl.events import AnswerProposed, Called, Ending, Event, Trace, UserSpoke
-from hdsl.expr.history import History
-from hdsl.gate import budget
-from hdsl.gate.arguments import read_arguments
-from hdsl.gate.decisions import ALLOW, Decision
-from hdsl.gate.gate import Gate
+from hdsl.events import AgentSpoke, Aided, AnswerProposed, Ending, Trace, UserSpoke
+from hdsl.expr.scope import Scope
+from hdsl.gate.arguments import read_arguments, read_output
 from hdsl.models.journal import JournalledModel
-from hdsl.models.model import ModelError
-from hdsl.runtime.clock import Clock
-from hdsl.runtime.endings import EpisodeOver, enforce, lost, out_of_time
-from hdsl.runtime.scene import Question, Scene
-from hdsl.runtime.turns import model_request, next_turn
+from hdsl.plan import Aid
+from hdsl.runtime.asking import Asker
+from hdsl.runtime.calling import Caller
+from hdsl.runtime.endings import EpisodeOver, lost, out_of_time
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.runtime.recording import diverged
+from hdsl.runtime.review import review
+from hdsl.runtime.turns import may_call, next_turn
 from hdsl.runtime.world import World
 from hdsl.wire import messages as wire
-from hdsl.wire.data import Json, to_text
+from hdsl.wire.data import Json, JsonObject
 
-_MOST_REQUESTS_PER_TURN = 1000
+MOST_REQUESTS_PER_TURN = 1000
 _THINKING_SECONDS = 60
 
+Agents = Callable[[], AbstractAsyncContextManager[wire.Peer]]
+"""Gives a fresh agent each time."""
 
-class AgentInProcess:
-    def __init__(self) -> None:
-        self._agent = Agent()
 
-    async def ask(self, message: wire.Message, seconds: float | None) -> wire.Message:
-        return self._agent.handle(message)
+class _Returned(Exception):  # noqa: N818 (it is how a subagent ends, and no error)
+    def __init__(self, feedback: wire.Feedback) -> None:
+        self.feedback = feedback
 
 
 class Driver:
-    """One episode."""
-
     def __init__(
-        self, gate: Gate, scene: Scene, agent: wire.Peer, world: World, model: JournalledModel
+        self, episode: Episode, agents: Agents, world: World, model: JournalledModel
     ) -> None:
-        self._gate, self._plan, self._scene = gate, gate.plan, scene
-        self._agent, self._world, self._model = agent, world, model
-        self._history = History(scene.now, scene.context)
-        self._clock = Clock(gate.plan.budget.time)
-        self._spent = budget.Spending()
-        self._events: list[Event] = []
+        self._episode, self._plan, self._scene = episode, episode.plan, episode.scene
+        self._agents, self._world = agents, world
+        self._asker = Asker(episode, model)
+        self._caller = Caller(episode, world, self._asker)
         self._requests_this_turn = 0
 
     async def run(self) -> Trace:
-        state = None
+        episode, state = self._episode, None
         try:
             ending = await self._play()
             state = await self._world.state()
         except InfrastructureError as error:
             ending = Ending(outcome="error", reason=str(error))
+        if self._scene.recording.playing and ending.outcome != "error":
+            raise diverged()
         return Trace(
             now=self._scene.now,
             context=self._scene.context,
-            events=tuple(self._events),
+            events=tuple(episode.events),
             ending=ending,
             state=state,
-            seconds=self._clock.elapsed,
+            seconds=episode.clock.elapsed,
+            cost=episode.spent.cost,
+            lesson=episode.memory.lesson(episode.history, ending.outcome),
         )
 
     async def _play(self) -> Ending:
-        with self._clock.paused():
+        with self._episode.clock.paused():
             if stillborn := await self._world.start():
                 return stillborn
         try:
-            self._hear(self._scene.request)
-            message: wire.Message = wire.StartAgent(self._scene.request)
-            while True:
-                message = await self._serve(await self._agent.ask(message, _THINKING_SECONDS))
+            request = self._episode.hear(self._scene.request)
+            await self._attend(wire.StartAgent(request, self._plan.program), Channel())
         except EpisodeOver as over:
             return over.ending
 
-    async def _serve(self, request: wire.Message) -> wire.Message:
+    async def _attend(self, message: wire.Message, channel: Channel) -> NoReturn:
+        seconds = self._plan.sandbox.tool_time if self._plan.program.has_code else _THINKING_SECONDS
+        async with AsyncExitStack() as stack:
+            with self._episode.clock.paused():
+                agent = await stack.enter_async_context(self._agents())
+            while True:
+                message = await self._serve(await agent.ask(message, seconds), channel)
+
+    async def _serve(self, request: wire.Message, channel: Channel) -> wire.Message:
         self._requests_this_turn += 1
-        if self._clock.left == 0:
+        if self._episode.clock.left == 0:
             raise EpisodeOver(out_of_time(self._plan))
-        if self._requests_this_turn > _MOST_REQUESTS_PER_TURN:
+        if self._requests_this_turn > MOST_REQUESTS_PER_TURN:
             raise EpisodeOver(
-                Ending(outcome="failed", reason="the agent made too many requests in one turn")
+                Ending(
+                    outcome="failed",
+                    reason=f"the agent made over {MOST_REQUESTS_PER_TURN} requests in one turn",
+                )
             )
         match request:
             case wire.NextTurn():
-                self._history.turn = self._spent.turns + 1
-                return next_turn(self._gate, self._history)
+                return next_turn(self._episode, channel)
             case wire.AskModel():
-                return await self._ask_model(request)
+                if (
+                    channel.subagent
+                    and channel.turns == self._plan.subagents[channel.subagent].turns
+                ):
+                    raise _Returned(wire.Feedback(error="it ran out of turns"))
+                self._requests_this_turn = 0
+                return await self._asker.ask(request, channel)
+            case wire.CallTool(name) if name in self._plan.aids and may_call(
+                self._episode, channel, name
+            ):
+                return await self._call_aid(self._plan.aids[name], request.arguments, channel)
             case wire.CallTool():
-                return await self._call(request)
+                return await self._caller.call(request, channel)
+            case wire.ScriptEnded(name, args, result, error):
+                return self._aided(name, args, wire.Feedback(result, error))
+            case wire.Answer(text) if channel.subagent:
+                raise _Returned(wire.Feedback(text))
             case wire.Answer(text):
-                return self._answer(text)
-            case wire.Abstain(reason, say):
-                raise EpisodeOver(Ending(outcome="abstained", answer=say, reason=reason))
+                return await self._answer(text)
+            case wire.GiveUp(reason=reason) if channel.subagent:
+                raise _Returned(wire.Feedback(error=f"it gave up: {reason}"))
+            case wire.GiveUp(outcome, rule, reason):
+                raise EpisodeOver(Ending(outcome=outcome, rule=rule, reason=reason))
         raise EpisodeOver(lost("the agent", request, self._plan))
 
-    def _hear(self, text: str) -> None:
-        self._events.append(UserSpoke(text=text))
-        self._history.add_message("user", text)
-        enforce(self._noted(self._gate.on_message(self._history)))
-
-    async def _ask_model(self, asked: wire.AskModel) -> wire.ModelSaid:
-        limits = self._plan.budget
-        enforce(budget.before_turn(limits, self._spent))
-        self._history.turn, self._requests_this_turn = self._spent.turns + 1, 0
-        room, constrained = self._spent.reply_room(limits), self._model.model.constrained
-        request = model_request(asked, self._gate, self._history, room, constrained=constrained)
-        left = self._clock.left
+    async def _call_aid(self, aid: Aid, written: str, channel: Channel) -> wire.Message:
+        name, args = aid.spec.name, read_arguments(written, aid.spec.parameters)
+        if problem := self._episode.gate.misfit(name, args):
+            return self._aided(name, args, wire.Feedback(error=f"Invalid arguments: {problem}"))
+        if aid.kind == "script":
+            return wire.RunScript(args)
+        declared = {key: args[key] for key in aid.spec.parameters["properties"]}
         try:
-            with self._clock.paused():
-                reply = await self._model.ask(request, self._scene.sample, left)
-        except TimeoutError:
-            self._clock.charge(left or 0)
-            raise EpisodeOver(out_of_time(self._plan)) from None
-        except ModelError as error:
-            if error.failure != "context":
-                raise
-            raise EpisodeOver(
-                Ending(outcome="stopped", reason=str(error), rule="model.context")
-            ) from None
-        self._events.append(reply)
-        self._clock.charge(reply.completion.seconds)
-        self._spent.charge(reply.completion)
-        enforce(budget.after_turn(limits, self._spent))
-        return wire.ModelSaid(reply.completion.message, reply.completion.truncated)
+            return self._aided(name, args, await self._provide(aid, declared, channel))
+        except ValueError as error:
+            return self._aided(name, args, wire.Feedback(error=str(error)))
 
-    async def _call(self, request: wire.CallTool) -> wire.Feedback:
-        name, tool = request.tool, self._plan.tools.get(request.tool)
-        args = read_arguments(request.arguments, tool.parameters if tool else {})
-        decision = self._noted(self._gate.before_call(self._history, name, args))
-        if decision.verdict == "ask":
-            decision = await self._seek_approval(name, args, decision)
-        if decision.verdict != "allow" or not tool:
-            return self._refuse(name, args, decision)
-        called, ending = await self._world.call(tool, args, self._history, self._clock)
-        self._events.append(called)
-        if ending:
-            raise EpisodeOver(ending)
-        past = self._history.add_call(name, args, called.result, called.error)
-        enforce(self._noted(self._gate.after_call(self._history, past)))
-        return wire.Feedback(
-            to_text(called.result) if called.succeeded else f"Error: {called.error}"
+    async def _provide(self, aid: Aid, args: JsonObject, channel: Channel) -> wire.Feedback:
+        episode = self._episode
+        match aid.kind:
+            case "abstain" if channel.subagent:
+                raise _Returned(
+                    wire.Feedback(error=f"it abstained ({args['reason']}): {args['say']}")
+                )
+            case "abstain":
+                raise EpisodeOver(
+                    Ending(outcome="abstained", answer=args["say"], reason=args["reason"])
+                )
+            case "subagent":
+                return await self._delegate(aid.spec.name, args["task"])
+            case "ask_user":
+                reply = await self._put_to_user(args["question"])
+                return wire.Feedback(reply, "the user has no reply" if reply is None else None)
+            case "load_skill":
+                return wire.Feedback(self._plan.skills[args["name"]].text(Scope(episode.history)))
+            case "review":
+                return wire.Feedback(review(episode, **args))
+        return wire.Feedback(getattr(episode.memory, aid.kind)(**args))
+
+    def _aided(self, name: str, args: Json, feedback: wire.Feedback) -> wire.Feedback:
+        mask, error = self._episode.mask, feedback.error
+        self._episode.record(Aided(tool=name, args=args, result=feedback.result, error=error))
+        return replace(
+            feedback, result=mask.value(feedback.result), error=error and mask.text(error)
         )
 
-    async def _seek_approval(self, name: str, args: Json, decision: Decision) -> Decision:
-        if not self._scene.approver:
-            return decision
-        with self._clock.paused():
-            approved = await self._scene.approver(
-                Question(name, args, decision.rules, decision.say)
-            )
-        return (
-            ALLOW
-            if approved
-            else replace(decision, verdict="deny", say=f"{decision.say} It was not approved.")
-        )
+    async def _delegate(self, name: str, task: str) -> wire.Feedback:
+        """The task is no part of the history, so an agent cannot put words in the user's mouth."""
+        history = self._episode.history
+        program = replace(self._plan.program, strategy=self._plan.subagents[name].strategy)
+        before = sum(history.dispatched[tool] for tool in history.writes)
+        try:
+            await self._attend(wire.StartAgent(task, program), Channel(name))
+        except _Returned as returned:
+            after = sum(history.dispatched[tool] for tool in history.writes)
+            return replace(returned.feedback, wrote=after > before)
 
-    def _refuse(self, name: str, args: Json, decision: Decision) -> wire.Feedback:
-        self._events.append(
-            Called(tool=name, args=args, verdict="denied", rule=decision.rule, error=decision.say)
-        )
-        enforce(decision)
-        if decision.verdict == "ask":
-            raise EpisodeOver(Ending(outcome="waiting", reason=decision.say, rule=decision.rule))
-        return wire.Feedback(
-            f"Error: the call was denied by {', '.join(decision.rules)}. {decision.say}"
-        )
+    async def _answer(self, text: str) -> wire.UserSaid | wire.Feedback:
+        """A person may leave at any reply, so each is judged before they see it."""
+        user = self._scene.company.user
+        if user and user.is_person and (objection := self._judge_answer(text)):
+            return objection
+        if (reply := await self._put_to_user(text)) is not None:
+            return wire.UserSaid(reply)
+        if not (user and user.is_person) and (objection := self._judge_answer(text)):
+            return objection
+        output = None if self._plan.output is None else read_output(text)
+        raise EpisodeOver(Ending(outcome="done", answer=text, output=output))
 
-    def _answer(self, text: str) -> wire.Feedback:
-        decision = self._noted(self._gate.on_answer(self._history, text))
-        self._events.append(AnswerProposed(text=text, rejected_by=decision.rule))
+    def _judge_answer(self, text: str) -> wire.Feedback | None:
+        episode = self._episode
+        decision = episode.noted(episode.gate.on_answer(episode.history, text))
+        episode.record(AnswerProposed(text=text, rejected_by=decision.rule))
         if decision.verdict == "allow":
-            raise EpisodeOver(Ending(outcome="done", answer=text))
-        return wire.Feedback(f"Your answer was not accepted. {decision.say}")
+            return None
+        return wire.Feedback(
+            error=episode.mask.text(f"Your answer was not accepted. {decision.say}")
+        )
 
-    def _noted(self, decision: Decision) -> Decision:
-        self._events += decision.notes
-        return decision
+    async def _put_to_user(self, text: str) -> str | None:
+        episode, recording, reply = self._episode, self._scene.recording, None
+        if recording.playing:
+            recorded = recording.take(UserSpoke) if recording.has_next(UserSpoke) else None
+            reply = recorded.text if recorded else None
+        elif self._scene.company.user:
+            with episode.clock.paused():
+                reply = await self._scene.company.user.reply([*episode.history.messages], text)
+        if reply is None:
+            return None
+        episode.record(AgentSpoke(text=text))
+        episode.history.add_message("assistant", text)
+        return episode.hear(reply)

@@ -3,7 +3,7 @@
 from hdsl.events import Ending
 from hdsl.gate.decisions import Decision, past_limit
 from hdsl.plan import Plan
-from hdsl.tools.toolbox import MAX_RESULT
+from hdsl.tools.results import MAX_RESULT
 from hdsl.wire.messages import Lost, Message
 
 

@@ -1,6 +1,15 @@
 """Judges a recorded episode by another gate, with no model and no tool."""
 
-from hdsl.events import AnswerProposed, Called, Event, ModelReplied, Trace, UserSpoke
+from hdsl.events import (
+    AgentSpoke,
+    AnswerProposed,
+    Called,
+    Event,
+    ModelReplied,
+    Permitted,
+    Trace,
+    UserSpoke,
+)
 from hdsl.expr.history import History
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.gate import Gate
@@ -8,7 +17,7 @@ from hdsl.gate.gate import Gate
 
 def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
     """The first objection of `gate` to something that the recorded gate let pass."""
-    history = History(trace.now, trace.context)
+    history = gate.history(trace.now, trace.context)
     for event in trace.events:
         for judge in (_before, _after):
             if _is_news(decision := judge(gate, history, event), trace):
@@ -35,11 +44,15 @@ def _after(gate: Gate, history: History, event: Event) -> Decision:
         case UserSpoke(text=text):
             history.add_message("user", text)
             return gate.on_message(history)
-        case ModelReplied():
-            history.turn += 1
+        case AgentSpoke(text=text):
+            history.add_message("assistant", text)
+        case ModelReplied(purpose=purpose):
+            history.turn += purpose != "confidence"
+        case Permitted(tool=tool, args=args):
+            history.permit(tool, args)
         case Called(verdict="allowed"):
             call = history.add_call(
                 event.tool, event.args, event.result, event.error, certain=event.certain
             )
-            return gate.after_call(history, call) if call.certain else ALLOW
+            return gate.after_call(history, call) if call.certain and not event.retried else ALLOW
     return ALLOW

@@ -1,11 +1,13 @@
 """What an episode is given, apart from its harness and its model."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
+from hdsl.events import Event
+from hdsl.runtime.recording import Recording
 from hdsl.wire.data import Json, JsonObject
 
 
@@ -20,6 +22,24 @@ class Question:
 
 
 Approver = Callable[[Question], Awaitable[bool]]
+
+
+class User(Protocol):
+    @property
+    def is_person(self) -> bool: ...
+
+    async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
+        """To what the agent has just said, after the `dialogue` so far. None makes that final."""
+
+
+@dataclass(frozen=True)
+class Company:
+    """Who is there while an episode runs."""
+
+    approver: Approver | None = None
+    """With nobody to ask, a call that needs approval leaves the episode `waiting`."""
+    user: User | None = None
+    listener: Callable[[Event], None] | None = None
 
 
 class Fault(BaseModel):
@@ -41,10 +61,10 @@ class Fault(BaseModel):
 class Scene:
     request: str
     now: float
-    sample: str
+    sample: str | None
     """Which draw from the model this is. Episodes of one sample share recorded replies."""
     state: JsonObject = field(default_factory=dict)
     context: JsonObject = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
-    approver: Approver | None = None
-    """With nobody to ask, a call that needs approval leaves the episode `waiting`."""
+    company: Company = Company()
+    recording: Recording = field(default_factory=Recording)

@@ -1,46 +1,109 @@
-"""What the agent is offered each turn, and what the host lets it send to the model."""
+"""What an agent is offered each turn, and what the host lets it send to the model."""
 
-from functools import lru_cache
+import json
+from collections.abc import Iterator
+from dataclasses import replace
 
-from hdsl.expr.history import History
 from hdsl.expr.scope import Scope
-from hdsl.gate.gate import Gate
-from hdsl.memory.retrieval import Retriever
-from hdsl.models.model import Choices, ModelRequest
-from hdsl.wire.messages import ABSTAIN, AskModel, ToolSpec, Turn
+from hdsl.memory.retrieval import retriever_of
+from hdsl.models.model import Choices, ModelRequest, with_section
+from hdsl.models.notation import spell_signature
+from hdsl.plan import AidKind
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.wire.messages import AskModel, Chat, Example, Step, ToolSpec, Turn
 
 _ROOMY = 4096
 """A cap that only the budget sets is sent below this, since servers refuse caps that are large."""
+_FOR_SUBAGENTS: tuple[AidKind, ...] = ("abstain", "load_skill", "review")
 
-_retriever = lru_cache(maxsize=64)(Retriever)
+
+def next_turn(episode: Episode, channel: Channel) -> Turn:
+    episode.history.turn = episode.spent.turns + 1
+    texts = (episode.mask.text(text).strip() for text in _sections(episode, channel))
+    examples = () if channel.subagent else tuple(_examples(episode))
+    return Turn(tuple(filter(None, texts)), tuple(offer(episode, channel)), examples)
 
 
-def next_turn(gate: Gate, history: History) -> Turn:
-    plan, scope = gate.plan, Scope(history)
-    shown = (s for s in plan.sections if not s.when or s.when.truth(scope) is True)
-    sections = tuple(filter(None, (section.text.text(scope).strip() for section in shown)))
-    retriever = _retriever(tuple(example.request for example in plan.examples))
-    nearest = retriever.nearest(history.user_messages[0], plan.shots)
-    # The closest example goes last, next to the request.
-    return Turn(sections, _offer(gate, history), tuple(plan.examples[n] for n in reversed(nearest)))
+def offer(episode: Episode, channel: Channel) -> dict[str, ToolSpec]:
+    plan, done = episode.plan, _is_done(episode, channel)
+    tools = [] if done else episode.gate.offered(episode.history)
+    specs = {tool.name: tool.spec for tool in tools if may_call(episode, channel, tool.name)}
+    return specs | {
+        name: aid.spec
+        for name, aid in plan.aids.items()
+        if may_call(episode, channel, name) and (not done or aid.kind in ("abstain", "note"))
+    }
+
+
+def may_call(episode: Episode, channel: Channel, name: str) -> bool:
+    """Whether a tool or an aid is this agent's. The gate still has its say."""
+    aid = episode.plan.aids.get(name)
+    if channel.subagent:
+        return (
+            aid.kind in _FOR_SUBAGENTS
+            if aid
+            else name in episode.plan.subagents[channel.subagent].tools
+        )
+    return not aid or aid.kind != "ask_user" or episode.scene.company.user is not None
 
 
 def model_request(
-    asked: AskModel, gate: Gate, history: History, room: int | None, *, constrained: bool
+    asked: AskModel, episode: Episode, channel: Channel, *, constrained: bool
 ) -> ModelRequest:
     """The agent picks messages and names tools. The host supplies everything else."""
-    tools = tuple(tool for tool in _offer(gate, history) if tool.name in asked.tools)
-    cap = gate.plan.model.max_tokens
+    plan, gate, history = episode.plan, episode.gate, episode.history
+    tools = tuple(spec for name, spec in offer(episode, channel).items() if name in asked.tools)
+    cap, room = plan.model.max_tokens, episode.spent.reply_room()
     if room is not None and room < (cap or _ROOMY):
         cap = room
-    choices = None
-    if constrained:
-        viable = tuple(tool.name for tool in tools if gate.may_allow(history, tool.name))
-        choices = Choices(viable, gate.may_allow(history, None))
-    return ModelRequest(
-        asked.messages, tools, asked.examples, gate.plan.model.temperature, cap, choices
+    request = ModelRequest(
+        asked.messages, temperature=plan.model.temperature, max_tokens=cap, effort=plan.model.effort
     )
+    if asked.purpose != "act":
+        return replace(request, messages=_with_signatures(asked.messages, tools))
+    request = replace(request, tools=tools, examples=asked.examples)
+    if not constrained:
+        return request
+    viable = tuple(tool.name for tool in tools if gate.may_allow(history, tool.name))
+    if channel.subagent:
+        return replace(request, choices=Choices(viable, True))
+    may_speak = episode.scene.company.user is not None or gate.may_allow(history, None)
+    return replace(request, choices=Choices(viable, may_speak, plan.output))
 
 
-def _offer(gate: Gate, history: History) -> tuple[ToolSpec, ...]:
-    return (*(tool.spec for tool in gate.offered(history)), ABSTAIN)
+def _sections(episode: Episode, channel: Channel) -> Iterator[str]:
+    plan, scope = episode.plan, Scope(episode.history)
+    if channel.subagent:
+        yield plan.subagents[channel.subagent].prompt.text(scope)
+        return
+    for section in (*plan.sections, *plan.memory.states):
+        if not section.when or section.when.truth(scope) is True:
+            yield section.text.text(scope)
+    if plan.output is not None:
+        yield f"Your final answer is JSON alone, which fits this schema: {json.dumps(plan.output)}"
+    yield from episode.memory.sections(episode.history)
+    if _is_done(episode, channel):
+        yield "The work is done. Give your final answer."
+
+
+def _is_done(episode: Episode, channel: Channel) -> bool:
+    done = None if channel.subagent else episode.plan.done
+    return done is not None and done.truth(Scope(episode.history)) is True
+
+
+def _examples(episode: Episode) -> Iterator[Example]:
+    """The closest goes last, next to the request."""
+    plan, mask = episode.plan, episode.mask
+    retriever = retriever_of(tuple(example.request for example in plan.examples))
+    for position in reversed(retriever.nearest(episode.history.user_messages[0], plan.shots)):
+        example = plan.examples[position]
+        steps = tuple(Step(step.tool, mask.value(step.args)) for step in example.steps)
+        yield Example(mask.text(example.request), steps, mask.text(example.answer))
+
+
+def _with_signatures(messages: tuple[Chat, ...], tools: tuple[ToolSpec, ...]) -> tuple[Chat, ...]:
+    if not tools:
+        return messages
+    return with_section(
+        messages, "\n".join(["The tools that you will have:", *map(spell_signature, tools)])
+    )

@@ -37,7 +37,9 @@ class World:
         if not isinstance(reply, Output):
             return lost("loading the tools", reply, self._plan)
         if reply.error:
-            files = ", ".join(source.file for source in self._plan.sources.values() if source.code)
+            files = ", ".join(
+                str(source.file) for source in self._plan.sources.values() if source.code
+            )
             where = " in the sandbox, which has only the standard library" * self._confined
             raise InfrastructureError(f"cannot load {files}{where}: {reply.error}")
         return None
@@ -53,8 +55,11 @@ class World:
     ) -> tuple[Called, Ending | None]:
         """The call's record, and how the episode ends if the call was cut off."""
         reply: Message | None = self._fault(tool, args)
-        cannot_run = self._plan.sources[tool.source].code is None or (
-            tool.external and self._confined
+        source = self._plan.sources[tool.source]
+        cannot_run = (
+            (tool.external or not source.code)
+            if self._confined
+            else not (source.code or source.server)
         )
         simulated = cannot_run or reply is not None
         if tool.writes:

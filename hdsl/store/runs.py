@@ -2,22 +2,19 @@
 
 import json
 import secrets
-import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.diagnostics import InputError
 from hdsl.events import Completion, Trace
 from hdsl.plan import Tool, digest
-from hdsl.wire.data import Json, JsonObject
+from hdsl.store.database import Database
+from hdsl.wire.data import JsonObject
 
 VERSION = 1
 
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, command TEXT, started REAL, settings TEXT);
 CREATE TABLE IF NOT EXISTS harnesses (digest TEXT PRIMARY KEY, text TEXT);
 CREATE TABLE IF NOT EXISTS episodes (
@@ -29,57 +26,33 @@ CREATE TABLE IF NOT EXISTS effects (
 );
 CREATE TABLE IF NOT EXISTS replies (run TEXT, key TEXT, completion TEXT, PRIMARY KEY (run, key));
 CREATE TABLE IF NOT EXISTS journal (run TEXT, kind TEXT, entry TEXT);
-PRAGMA user_version = {VERSION};
+CREATE TABLE IF NOT EXISTS resumed (run TEXT PRIMARY KEY, by TEXT);
 """
 
 
-class Store:
+class Store(Database):
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "store.db"
-        with self._guarded():
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
-            self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None)
-            [version] = self._db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise InputError(f"{self._path}: written by a newer hdsl (format {version})")
-            if version == 0:
-                self._create()
-            self._db.execute("PRAGMA synchronous = NORMAL")
-
-    def _create(self) -> None:
-        # Switching to WAL does not wait for a lock, so two first runs can collide here.
-        for _ in range(50):
-            try:
-                self._db.executescript(_SCHEMA)
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                    raise
-                time.sleep(0.1)
-        self._db.executescript(_SCHEMA)
-
-    def close(self) -> None:
-        self._db.close()
+        super().__init__(folder / "store.db", _SCHEMA, VERSION)
 
     def begin(self, command: str, settings: JsonObject) -> "Run":
         run = Run(self, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
         self.insert("runs", run.id, command, time.time(), json.dumps(settings))
         return run
 
-    def insert(self, table: str, *row: object) -> None:
-        self.query(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+    def waiting(self, run: str) -> tuple[Trace, JsonObject]:
+        """The episode of a run that was left waiting, and that run's settings."""
+        sql = "SELECT trace, settings FROM episodes JOIN runs ON run = id WHERE id = ?"
+        for text, settings in self.query(f"{sql} AND task IS NULL", run):
+            if (trace := Trace.model_validate_json(text)).ending.outcome == "waiting":
+                return trace, json.loads(settings)
+        raise InputError(f"there is no waiting episode `{run}` in {self._path}")
 
-    def query(self, sql: str, *parameters: object) -> list[tuple[Json, ...]]:
-        with self._guarded():
-            return self._db.execute(sql, parameters).fetchall()
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise InfrastructureError(f"{self._path}: cannot use the run store: {error}") from None
+    def claim(self, run: str, by: str) -> None:
+        """An episode goes on once, or an approved write could be made twice."""
+        with self.transaction():
+            if earlier := self.query("SELECT by FROM resumed WHERE run = ?", run):
+                raise InputError(f"the episode `{run}` was resumed already, as `{earlier[0][0]}`")
+            self.insert("resumed", run, by)
 
 
 @dataclass(frozen=True)
@@ -99,7 +72,7 @@ class Run:
         row = (episode, tool.name, tool.effect, simulated, json.dumps(args))
         self.store.insert("effects", self.id, *row)
 
-    def add_reply(self, key: str, completion: Completion) -> None:
+    def add_reply(self, key: str | None, completion: Completion) -> None:
         self.store.insert("replies", self.id, key, completion.model_dump_json())
 
     def find_reply(self, key: str) -> Completion | None:

@@ -25,20 +25,6 @@ class ToolSpec:
     parameters: JsonObject
 
 
-ABSTAIN = ToolSpec(
-    "abstain",
-    "Stop, when the request cannot or should not be done.",
-    {
-        "type": "object",
-        "properties": {
-            "reason": {"type": "string", "enum": list(REASONS)},
-            "say": {"type": "string", "description": "What to tell the user."},
-        },
-        "required": ["reason", "say"],
-    },
-)
-
-
 @dataclass(frozen=True)
 class Call:
     id: str
@@ -73,16 +59,54 @@ class Example:
 
 # What the host tells an agent.
 
+Strategy = Literal["react", "plan_execute", "reflect"]
+OnRepeat = Literal["allow", "warn", "skip", "replan", "stop"]
+
+HOOKS = {
+    "before_model": ("messages",),
+    "after_model": ("reply",),
+    "before_call": ("tool", "args"),
+    "after_call": ("tool", "args", "text"),
+    "before_answer": ("text",),
+}
+"""What a plugin may define. Each returns a new value for its last parameter, or None to keep it."""
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int | None = None
+    summarise: bool = False
+    result_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """The part of a harness that an agent carries out by itself."""
+
+    strategy: Strategy
+    reflections: int
+    on_repeat: OnRepeat
+    repeats: int
+    parallel: int | None
+    window: Window
+    scripts: dict[str, str]
+    plugins: dict[str, str]
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.scripts or self.plugins)
+
 
 @dataclass(frozen=True)
 class StartAgent:
     request: str
+    program: Program
 
 
 @dataclass(frozen=True)
 class Turn:
     sections: tuple[str, ...]
-    tools: tuple[ToolSpec, ...]
+    tools: tuple[str, ...]
     examples: tuple[Example, ...]
 
 
@@ -93,13 +117,38 @@ class ModelSaid:
 
 
 @dataclass(frozen=True)
+class Overflow:
+    """The model's context cannot hold what it was sent."""
+
+
+@dataclass(frozen=True)
 class Feedback:
     """A call's result, error or denial, or why an answer was turned down."""
 
+    result: Json = None
+    error: str | None = None
+    wrote: bool = False
+    """The world may have changed."""
+    replan: bool = False
+    observation: int | None = None
+    """The number by which a review can cite it."""
+
+
+@dataclass(frozen=True)
+class RunScript:
+    """The call is to one of the agent's own scripts, and these are its validated arguments."""
+
+    args: JsonObject
+
+
+@dataclass(frozen=True)
+class UserSaid:
     text: str
 
 
 # What an agent asks for.
+
+Purpose = Literal["act", "plan", "reflect", "summary"]
 
 
 @dataclass(frozen=True)
@@ -110,8 +159,10 @@ class NextTurn:
 @dataclass(frozen=True)
 class AskModel:
     messages: tuple[Chat, ...]
-    tools: tuple[str, ...]
-    examples: tuple[Example, ...]
+    tools: tuple[str, ...] = ()
+    examples: tuple[Example, ...] = ()
+    purpose: Purpose = "act"
+    """For any other, the model is told of the tools but cannot call them."""
 
 
 @dataclass(frozen=True)
@@ -121,17 +172,26 @@ class CallTool:
 
 
 @dataclass(frozen=True)
+class ScriptEnded:
+    script: str
+    args: JsonObject
+    result: Json = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
 
 
 @dataclass(frozen=True)
-class Abstain:
-    reason: Reason
-    say: str
+class GiveUp:
+    outcome: Literal["stopped", "failed"]
+    rule: str
+    reason: str
 
 
-AgentRequest = NextTurn | AskModel | CallTool | Answer | Abstain
+AgentRequest = NextTurn | AskModel | CallTool | ScriptEnded | Answer | GiveUp
 
 
 # What the host tells a world, which answers each with `Output`.
@@ -201,7 +261,10 @@ Message = (
     StartAgent
     | Turn
     | ModelSaid
+    | Overflow
     | Feedback
+    | RunScript
+    | UserSaid
     | AgentRequest
     | StartWorld
     | Invoke

@@ -4,9 +4,10 @@ import asyncio
 import json
 from pathlib import Path
 
-from hdsl.api import jobs
-from hdsl.api.session import Settings
+from hdsl.api import episodes
+from hdsl.api.settings import Settings
 from hdsl.events import Completion
+from hdsl.runtime.scene import Company
 from hdsl.wire.messages import Call, Chat
 from tests.support import harnesses
 
@@ -53,14 +54,15 @@ def settings(model, **given):
     return Settings(model=model, store=Path(".hdsl"), **({"sandbox": None} | given))
 
 
-def play(harness, *replies, request="Help.", state=None, context=None, approver=None, **given):
+def play(
+    harness, *replies, request="Help.", state=None, context=None, approver=None, user=None, **given
+):
     """One episode's trace. `replies` may be a single model."""
     is_model = replies and hasattr(replies[0], "complete")
     model = given.pop("model", None) or (replies[0] if is_model else ScriptedModel(*replies))
     state = harnesses.state() if state is None else state
-    return asyncio.run(
-        jobs.run(harness, request, settings(model, **given), state, context or {}, approver)
-    )
+    company, chosen = Company(approver, user), settings(model, **given)
+    return asyncio.run(episodes.run(harness, request, state, context or {}, company, chosen))[1]
 
 
 def verdicts(trace):

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
+from hdsl.compiler.aids import ABSTAIN
 from hdsl.models.model import ModelRequest
 from hdsl.models.notation import read_call, spell_call, spell_signature
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import ABSTAIN, Call, Chat, Example, ToolSpec
+from hdsl.wire.messages import Call, Chat, Example, ToolSpec
 
 # The grammar holds the reasons; listing them would cost every prompt some forty tokens.
 _SHORT_ABSTAIN = f"{ABSTAIN.name}(reason: str, say: str)  # {ABSTAIN.description}"
@@ -19,7 +20,8 @@ class Transcript:
         name = "finish"
         while any(tool.name == name for tool in request.tools):
             name += "_"
-        answer = {"properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+        schema = (request.choices and request.choices.output) or {"type": "string"}
+        answer = {"properties": {"answer": schema}, "required": ["answer"]}
         self._finish = ToolSpec(name, "Give the final answer.", answer)
 
     def callable(self) -> list[ToolSpec]:
@@ -49,7 +51,8 @@ class Transcript:
         """Raises `ValueError` for a reply that was cut off."""
         tool, args = read_call(reply)
         if tool == self._finish.name:
-            return Chat("assistant", args["answer"])
+            typed = self._request.choices and self._request.choices.output
+            return Chat("assistant", json.dumps(args["answer"]) if typed else args["answer"])
         return Chat("assistant", "", (Call("", tool, json.dumps(args)),))
 
     def _turns(self, dialogue: list[Chat]) -> Iterator[tuple[str, str]]:

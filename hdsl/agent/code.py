@@ -1,0 +1,113 @@
+"""A harness's own Python: plugins, and scripts that act through the gate."""
+
+import json
+import threading
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any
+
+from hdsl.agent.dialogue import arguments_of
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.functions import as_json, call_with, describe, load_module
+from hdsl.wire.messages import AgentRequest, Call, CallTool, Chat, Feedback, ScriptEnded
+
+
+class ToolError(Exception):
+    """What a script gets for a call that failed or was denied."""
+
+
+class Plugins:
+    """Hooks see plain data. The gate judges a call after they have had their say."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._modules = [
+            load_module(f"hdsl_plugin_{n}", code, f"plugin {n}") for n, code in sources.items()
+        ]
+
+    def before_model(self, messages: tuple[Chat, ...]) -> tuple[Chat, ...]:
+        if not self._modules:
+            return messages
+        return tuple(map(_chat, self._run("before_model", list(map(_data, messages)))))
+
+    def after_model(self, reply: Chat) -> Chat:
+        return _chat(self._run("after_model", _data(reply))) if self._modules else reply
+
+    def before_call(self, call: Call) -> Call:
+        if not self._modules or (args := arguments_of(call)) is None:
+            return call
+        return replace(call, arguments=json.dumps(self._run("before_call", call.tool, args)))
+
+    def after_call(self, call: Call, text: str) -> str:
+        return str(self._run("after_call", call.tool, arguments_of(call) or {}, text))
+
+    def before_answer(self, text: str) -> str:
+        return str(self._run("before_answer", text))
+
+    def _run(self, hook: str, *arguments: Json) -> Json:
+        *fixed, value = arguments
+        for module in self._modules:
+            if hasattr(module, hook) and (new := getattr(module, hook)(*fixed, value)) is not None:
+                value = as_json(new)
+        return value
+
+
+def _data(chat: Chat) -> JsonObject:
+    return vars(chat) | {"calls": [dict(vars(call)) for call in chat.calls]}
+
+
+def _chat(data: JsonObject) -> Chat:
+    calls = tuple(Call(**{"id": ""} | call) for call in data.get("calls", ()))
+    return replace(Chat(**data), calls=calls)
+
+
+class _Tools:
+    """A script's `tools`. Each call blocks the script's thread until the host has answered."""
+
+    def __init__(self, ask: Callable[[CallTool], Feedback | None]) -> None:
+        self.__ask = ask
+
+    def __getitem__(self, tool: str) -> Callable[..., Json]:
+        def call(**args: Json) -> Json:
+            if not (feedback := self.__ask(CallTool(tool, json.dumps(as_json(args))))):
+                raise SystemExit
+            if feedback.error is not None:
+                raise ToolError(feedback.error)
+            return feedback.result
+
+        return call
+
+    __getattr__ = __getitem__
+
+
+def run_script(name: str, code: str, args: JsonObject) -> Generator[AgentRequest, Any, Feedback]:
+    requests: SimpleQueue[CallTool | ScriptEnded] = SimpleQueue()
+    replies: SimpleQueue[Feedback | None] = SimpleQueue()
+    one_at_a_time = threading.Lock()
+
+    def ask(request: CallTool) -> Feedback | None:
+        with one_at_a_time:
+            requests.put(request)
+            return replies.get()
+
+    def work() -> None:
+        try:
+            function = getattr(load_module(f"hdsl_script_{name}", code, f"script {name}"), name)
+            result = call_with(function, args, {"tools": _Tools(ask)})
+            requests.put(ScriptEnded(name, args, as_json(result)))
+        except BaseException as error:
+            requests.put(ScriptEnded(name, args, error=describe(error)))
+
+    threading.Thread(target=work, daemon=True).start()
+    wrote = replan = False
+    try:
+        while isinstance(request := requests.get(), CallTool):
+            reply = yield request
+            if not isinstance(reply, Feedback):
+                reply = Feedback(error="a script cannot call a script")
+            wrote, replan = wrote or reply.wrote, replan or reply.replan
+            replies.put(reply)
+    finally:
+        replies.put(None)  # The episode may end while the script waits.
+    ended: Feedback = yield request
+    return replace(ended, wrote=wrote, replan=replan)

@@ -1,0 +1,88 @@
+"""What an agent remembers of its conversation, and how that is kept within a window."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from hdsl.wire.data import parse_json
+from hdsl.wire.messages import Call, Chat
+
+BYTES_PER_TOKEN = 4
+
+Exchange = tuple[Chat, ...]
+"""Messages that stay or go together, such as calls and their results."""
+
+
+class Dialogue:
+    def __init__(self, request: str) -> None:
+        self.exchanges: list[Exchange] = []
+        self.pinned: dict[str, str] = {}
+        """Texts that outlast any trimming, by their headings."""
+        self.request = Chat("user", request)
+        self._call_ids = {""}
+
+    def add(self, *exchange: Chat) -> None:
+        self.exchanges.append(tuple(map(_replayable, exchange)))
+
+    def messages(self, sections: Iterable[str]) -> tuple[Chat, ...]:
+        prompt = "\n\n".join(
+            [*sections, *(f"{head}:\n{text}" for head, text in self.pinned.items())]
+        )
+        system = [Chat("system", prompt)] if prompt else []
+        return (*system, self.request, *(chat for exchange in self.exchanges for chat in exchange))
+
+    def size(self, sections: Iterable[str]) -> int:
+        return _tokens(self.messages(sections))
+
+    def trim(self, tokens: int) -> list[Chat]:
+        """Takes out the oldest exchanges until so many tokens are gone, but never the newest."""
+        gone: list[Chat] = []
+        while tokens > 0 and len(self.exchanges) > 1:
+            gone += (exchange := self.exchanges.pop(0))
+            tokens -= _tokens(exchange)
+        return gone
+
+    def with_unique_ids(self, reply: Chat) -> Chat:
+        """Keeps the server's ids, unless one is missing or has been used."""
+        calls = []
+        for call in reply.calls:
+            unique, number = call.id, len(self._call_ids)
+            while unique in self._call_ids:
+                unique, number = f"call_{number}", number + 1
+            self._call_ids.add(unique)
+            calls.append(replace(call, id=unique))
+        return replace(reply, calls=tuple(calls))
+
+
+def as_text(messages: Iterable[Chat]) -> str:
+    """For a question about the dialogue: some servers refuse old calls where no tool is offered."""
+    return "\n".join(
+        f"{chat.role}: {text}"
+        for chat in messages
+        for text in (chat.text, *(f"{call.tool} {call.arguments}" for call in chat.calls))
+        if text
+    )
+
+
+def clipped(text: str, size: int | None) -> str:
+    if size is None or len(text) <= size:
+        return text
+    head, tail = text[: size - size // 2], text[len(text) - size // 2 :]
+    return f"{head}\n[… {len(text) - size} characters left out …]\n{tail}"
+
+
+def arguments_of(call: Call) -> dict[str, object] | None:
+    try:
+        args = parse_json(call.arguments)
+    except ValueError:
+        return None
+    return args if isinstance(args, dict) else None
+
+
+def _replayable(chat: Chat) -> Chat:
+    """Some servers refuse all later requests once the history has arguments that are not JSON."""
+    calls = (call if arguments_of(call) else replace(call, arguments="{}") for call in chat.calls)
+    return replace(chat, calls=tuple(calls))
+
+
+def _tokens(messages: Iterable[Chat]) -> int:
+    return -(-len(as_text(messages).encode(errors="replace")) // BYTES_PER_TOKEN)

@@ -1,0 +1,159 @@
+"""The loop: ask the model, make its calls, repeat. The host ends it by not replying."""
+
+import re
+from collections.abc import Generator
+from typing import Any, NoReturn, TypeVar
+
+from hdsl.agent import prompts
+from hdsl.agent.code import Plugins, run_script
+from hdsl.agent.dialogue import Dialogue, as_text, clipped
+from hdsl.agent.repeats import Repeats
+from hdsl.wire import messages as wire
+from hdsl.wire.data import to_text
+from hdsl.wire.functions import describe
+from hdsl.wire.messages import Call, Chat, Turn
+
+T = TypeVar("T")
+Steps = Generator[wire.AgentRequest, Any, T]
+
+_MOST_EMPTY_REPLIES = 3
+_SUMMARY = "Summary of what came earlier"
+
+
+class Agent:
+    """Gives the loop the shape of a peer: one message in, one out."""
+
+    def __init__(self) -> None:
+        self._steps: Steps[NoReturn]
+
+    def handle(self, message: wire.Message) -> wire.Message:
+        try:
+            if isinstance(message, wire.StartAgent):
+                self._steps = Loop(message.request, message.program).run()
+                return next(self._steps)
+            return self._steps.send(message)
+        except MemoryError:
+            return wire.Lost("memory")
+        except (Exception, SystemExit) as error:  # A plugin's.
+            return wire.Lost("crash", describe(error))
+
+
+class Loop:
+    def __init__(self, request: str, program: wire.Program) -> None:
+        self._program, self._plugins = program, Plugins(program.plugins)
+        self._dialogue = Dialogue(request)
+        self._empty_replies = 0
+        self._begin_request()
+
+    def _begin_request(self) -> None:
+        self._repeats, self._checks_left = Repeats(), self._program.reflections
+        self._must_rethink = self._program.strategy == "plan_execute"
+
+    def run(self) -> Steps[NoReturn]:
+        while True:
+            turn: Turn = yield wire.NextTurn()
+            if window := self._program.window.tokens:
+                yield from self._forget(self._dialogue.size(turn.sections) - window, window)
+            if self._must_rethink:
+                yield from self._rethink(turn)
+            said = yield from self._ask(turn)
+            reply = self._plugins.after_model(said.message)
+            if said.truncated or not (reply.calls or reply.text.strip()):
+                yield from self._try_again(truncated=said.truncated)
+                continue
+            self._empty_replies = 0
+            yield from self._make_calls(reply) if reply.calls else self._answer(reply, turn)
+
+    def _ask(self, turn: Turn) -> Steps[wire.ModelSaid]:
+        """The host reports an overflow once, and ends the episode at a second in a row."""
+        while True:
+            messages = self._plugins.before_model(self._dialogue.messages(turn.sections))
+            said = yield wire.AskModel(messages, turn.tools, turn.examples)
+            if isinstance(said, wire.ModelSaid):
+                return said
+            half = self._dialogue.size(turn.sections) // 2
+            yield from self._forget(half, half)
+
+    def _ask_aside(
+        self, purpose: wire.Purpose, question: str, about: tuple[Chat, ...], tools: tuple[str, ...]
+    ) -> Steps[str]:
+        system = [chat for chat in about if chat.role == "system"]
+        story = as_text(chat for chat in about if chat.role != "system")
+        messages = (
+            *system,
+            Chat("user", f"<conversation>\n{story}\n</conversation>\n\n{question}"),
+        )
+        said = yield wire.AskModel(self._plugins.before_model(messages), tools, (), purpose)
+        return said.message.text.strip() if isinstance(said, wire.ModelSaid) else ""
+
+    def _forget(self, excess: int, window: int) -> Steps[None]:
+        if excess <= 0 or not self._program.window.summarise:
+            self._dialogue.trim(excess)
+            return
+        # More goes than must, so that a summary fits and is not due again at the next turn.
+        if gone := self._dialogue.trim(excess + window // 2):
+            earlier = self._dialogue.pinned.get(_SUMMARY, "")
+            about = (self._dialogue.request, Chat("assistant", earlier), *gone)
+            question = prompts.SUMMARISE.format(words=max(20, window // 8))
+            summary = yield from self._ask_aside("summary", question, about, ())
+            self._dialogue.pinned[_SUMMARY] = clipped(summary or earlier, window)
+
+    def _rethink(self, turn: Turn) -> Steps[None]:
+        self._must_rethink, so_far = False, self._dialogue.messages(turn.sections)
+        if self._program.strategy == "reflect":
+            thought = yield from self._ask_aside("reflect", prompts.REFLECT, so_far, turn.tools)
+            self._dialogue.pinned["Your latest reflection"] = thought
+        else:
+            plan = yield from self._ask_aside("plan", prompts.PLAN, so_far, turn.tools)
+            self._dialogue.pinned["Your plan"] = plan
+
+    def _try_again(self, *, truncated: bool) -> Steps[None]:
+        self._empty_replies += not truncated
+        if self._empty_replies == _MOST_EMPTY_REPLIES:
+            yield wire.GiveUp("failed", "model.empty", "the model keeps giving empty replies")
+        self._dialogue.add(Chat("user", prompts.TRUNCATED if truncated else prompts.EMPTY))
+
+    def _answer(self, reply: Chat, turn: Turn) -> Steps[None]:
+        if self._program.strategy == "reflect" and self._checks_left:
+            self._checks_left -= 1
+            so_far = (*self._dialogue.messages(turn.sections), reply)
+            finding = yield from self._ask_aside("reflect", prompts.CHECK, so_far, turn.tools)
+            if not re.fullmatch(r"\W*(ok)?\W*", finding, re.IGNORECASE):
+                self._dialogue.add(reply, Chat("user", f"Your own check of that answer: {finding}"))
+                return
+        response = yield wire.Answer(self._plugins.before_answer(reply.text))
+        if isinstance(response, wire.UserSaid):
+            self._begin_request()
+            self._dialogue.add(reply, Chat("user", response.text))
+        else:
+            self._dialogue.add(reply, Chat("user", response.error))
+
+    def _make_calls(self, reply: Chat) -> Steps[None]:
+        reply, most = self._dialogue.with_unique_ids(reply), self._program.parallel
+        results = []
+        for number, call in enumerate(reply.calls):
+            if most is not None and number >= most:
+                text = prompts.TOO_MANY.format(most=most)
+            else:
+                text = yield from self._make_call(self._plugins.before_call(call))
+            results.append(Chat("tool", text, call_id=call.id))
+        self._dialogue.add(reply, *results)
+
+    def _make_call(self, call: Call) -> Steps[str]:
+        program = self._program
+        remedy = program.on_repeat if self._repeats.count(call) > program.repeats else "allow"
+        if remedy == "stop":
+            yield wire.GiveUp("stopped", "planning.on_repeat", f"it repeated a call to {call.tool}")
+        if remedy in ("skip", "replan"):
+            self._must_rethink |= remedy == "replan"
+            return f"Error: not made. {prompts.REPEATED}"
+        feedback = yield wire.CallTool(call.tool, call.arguments)
+        if isinstance(feedback, wire.RunScript):
+            feedback = yield from run_script(call.tool, program.scripts[call.tool], feedback.args)
+        self._repeats.add(call, feedback)
+        self._must_rethink |= feedback.replan
+        text = to_text(feedback.result) if feedback.error is None else f"Error: {feedback.error}"
+        text = clipped(self._plugins.after_call(call, text), program.window.result_size)
+        if feedback.observation is not None:
+            text = f"[observation {feedback.observation}] {text}"
+        return f"{text}\n{prompts.REPEATED}" if remedy == "warn" else text

@@ -1,0 +1,180 @@
+"""The Python API."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypedDict, TypeVar, Unpack
+
+from hdsl.api import episodes
+from hdsl.api.backends import LOCAL, open_model
+from hdsl.api.blocking import blocking
+from hdsl.api.episodes import Runnable
+from hdsl.api.settings import STORE, SandboxChoice, Settings
+from hdsl.compiler.harness import load_harness
+from hdsl.diagnostics import InputError
+from hdsl.events import Called, Event, Outcome, Trace
+from hdsl.plan import Api, Plan
+from hdsl.probe.results import episode_json
+from hdsl.runtime.scene import Company, Question
+from hdsl.wire.data import Json, JsonObject, encodable
+from hdsl.wire.functions import as_json
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Result:
+    """How an episode went."""
+
+    id: str
+    """What `resume` takes."""
+    outcome: Outcome
+    answer: str | None
+    output: Json
+    """The answer as data, where the harness gives it a schema."""
+    reason: str | None
+    rule: str | None
+    calls: list[Called]
+    events: tuple[Event, ...]
+    state: JsonObject | None
+    usage: JsonObject
+
+
+class People(TypedDict, total=False):
+    approve: Callable[[Question], bool | Awaitable[bool]] | None
+    """Answers a guard's `ask`. Without it, the episode is left `waiting`."""
+    user: Callable[[str], str | Awaitable[str | None] | None] | None
+    """Gives the user's reply to what the agent said, or None to leave it there."""
+
+
+class Setting(People, total=False):
+    state: JsonObject | None
+    """What the tools' `state` starts as. It is copied."""
+    context: JsonObject | None
+    """Trusted facts for rules, such as who is logged in."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What a module from `hdsl compile --to python` holds."""
+
+    text: str
+    folder: Path
+
+    @cached_property
+    def plan(self) -> Plan:
+        try:
+            return Plan.model_validate_json(self.text)
+        except ValueError:
+            raise InputError("this plan is damaged, or was compiled by a newer hdsl") from None
+
+
+class Agent:
+    """A harness, ready to run. The options are those of `hdsl run`."""
+
+    def __init__(
+        self,
+        harness: str | os.PathLike[str] | Compiled,
+        *,
+        model: str | None = None,
+        base_url: str | None = None,
+        api: Api | None = None,
+        key_env: str | None = None,
+        sandbox: SandboxChoice | None = None,
+        trust_code: bool = False,
+        store: str | os.PathLike[str] = STORE,
+    ) -> None:
+        self._harness: Runnable = (
+            harness if isinstance(harness, Compiled) else load_harness(Path(harness).absolute())
+        )
+        name = model or self._harness.plan.model.name
+        self._settings = Settings(
+            name, base_url, api, key_env, None, sandbox, trust_code, store=Path(store).absolute()
+        )
+        if name and name.startswith(LOCAL):  # Loading weights for each episode would be slow.
+            self._settings = replace(self._settings, model=open_model(name, self._settings, "chat"))
+
+    def run(self, request: str, **setting: Unpack[Setting]) -> Result:
+        with blocking() as wait:
+            return wait(self.arun(request, **setting))
+
+    async def arun(self, request: str, **setting: Unpack[Setting]) -> Result:
+        return await self._run(request, setting, None)
+
+    def stream(self, request: str, **setting: Unpack[Setting]) -> Iterator[Event | Result]:
+        """Each event as it happens, and last the result. Leaving early ends the episode."""
+        events = self.astream(request, **setting)
+
+        async def following() -> Event | Result | None:
+            return await anext(events, None)
+
+        with blocking() as wait:
+            try:
+                while event := wait(following()):
+                    yield event
+            finally:
+                wait(events.aclose())
+
+    async def astream(
+        self, request: str, **setting: Unpack[Setting]
+    ) -> AsyncGenerator[Event | Result, None]:
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        episode = asyncio.create_task(self._run(request, setting, events.put_nowait))
+        episode.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            yield episode.result()
+        finally:
+            episode.cancel()
+            await asyncio.gather(episode, return_exceptions=True)
+
+    def resume(self, id: str, *, approved: bool, **people: Unpack[People]) -> Result:
+        """Answers the question that a `waiting` episode stopped at, and plays on."""
+        with blocking() as wait:
+            return wait(self.aresume(id, approved=approved, **people))
+
+    async def aresume(self, id: str, *, approved: bool, **people: Unpack[People]) -> Result:
+        company = _company(people, People, None)
+        return _result(*await episodes.resume(self._harness, id, approved, company, self._settings))
+
+    async def _run(
+        self, request: str, setting: Setting, listener: Callable[[Event], None] | None
+    ) -> Result:
+        given = as_json(setting.get("state") or {}), as_json(setting.get("context") or {})
+        company = _company(setting, Setting, listener)
+        return _result(
+            *await episodes.run(self._harness, encodable(request), *given, company, self._settings)
+        )
+
+
+@dataclass(frozen=True)
+class _Person:
+    answer: Callable[[str], str | Awaitable[str | None] | None]
+    is_person = True
+
+    async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
+        reply = await _settled(self.answer(said))
+        return reply and encodable(reply)
+
+
+def _result(id: str, trace: Trace) -> Result:
+    ending, usage = trace.ending, episode_json(trace)["usage"]
+    told = ending.outcome, ending.answer, ending.output, ending.reason, ending.rule
+    return Result(id, *told, trace.calls, trace.events, trace.state, usage)
+
+
+def _company(given: People, kind: type, listener: Callable[[Event], None] | None) -> Company:
+    if unknown := given.keys() - kind.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    approve, user = given.get("approve"), given.get("user")
+    approver = (lambda question: _settled(approve(question))) if approve else None
+    return Company(approver, _Person(user) if user else None, listener)
+
+
+async def _settled(value: T | Awaitable[T]) -> T:
+    return await value if inspect.isawaitable(value) else value

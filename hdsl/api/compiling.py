@@ -1,0 +1,68 @@
+"""A harness in other forms."""
+
+import json
+import os
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from hdsl.agent.loop import Agent
+from hdsl.api.backends import LOCAL
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import Harness
+from hdsl.memory.experience import ExperienceStore
+from hdsl.models.dialects import DIALECTS
+from hdsl.models.local.grammar import call_grammar
+from hdsl.models.local.transcript import Transcript
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.runtime.scene import Scene
+from hdsl.runtime.turns import model_request, next_turn
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import AskModel, StartAgent
+
+_MODULE = '''\
+"""Written by `hdsl compile`. Edit the harness, and compile it again."""
+
+from functools import partial
+from pathlib import Path
+
+import hdsl
+
+PLAN = r"""
+{plan}
+"""
+
+Agent = partial(hdsl.Agent, hdsl.Compiled(PLAN, Path(__file__).parent / {folder!r}))
+'''
+
+
+def as_plan(harness: Harness) -> str:
+    # Within JSON a quote is always escaped, so it can stand between Python's triple quotes.
+    return json.dumps(harness.plan.model_dump(mode="json"), indent=1)
+
+
+def as_module(harness: Harness, home: Path) -> str:
+    """For a file in the folder `home`."""
+    return _MODULE.format(plan=as_plan(harness), folder=os.path.relpath(harness.folder, home))
+
+
+def first_request(
+    harness: Harness, request: str, context: JsonObject, settings: Settings
+) -> JsonObject:
+    """What the model would be sent, by the code that sends it. Plugins are not run."""
+    plan, entries = harness.plan, []
+    if plan.memory.experience.mode == "always":
+        with closing(ExperienceStore(settings.store, plan.memory.experience.name)) as store:
+            entries = store.entries()
+    episode, agent = Episode(plan, Scene(request, time.time(), None, {}, context), entries), Agent()
+    episode.history.add_message("user", request)
+    agent.handle(StartAgent(episode.mask.text(request), replace(plan.program, plugins={})))
+    asked = agent.handle(next_turn(episode, Channel()))
+    assert isinstance(asked, AskModel)
+    is_local = str(settings.model or plan.model.name).startswith(LOCAL)
+    sent = model_request(asked, episode, Channel(), constrained=is_local)
+    if not is_local:
+        return DIALECTS[settings.api or plan.model.api].write(sent)
+    transcript = Transcript(sent)
+    return {"messages": transcript.messages(), "grammar": call_grammar(transcript.callable())}

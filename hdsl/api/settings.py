@@ -1,0 +1,30 @@
+"""How a job is to be run, apart from what its harness says."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from hdsl.models.model import Model
+from hdsl.plan import Api
+from hdsl.probe.progress import Progress
+
+SandboxChoice = Literal["auto", "docker", "jail"]
+
+STORE = Path(".hdsl")
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str | Model | None = None
+    base_url: str | None = None
+    api: Api | None = None
+    key_env: str | None = None
+    user_model: str | Model | None = None
+    sandbox: SandboxChoice | None = "auto"
+    """None runs the user's tools for real."""
+    trust_code: bool = False
+    """Lets scripts and plugins run unconfined, where the tools do."""
+    jobs: int | None = None
+    max_model_calls: int | None = None
+    store: Path = STORE
+    progress: Progress = field(default_factory=Progress)

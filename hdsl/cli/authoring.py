@@ -1,0 +1,135 @@
+"""The commands around writing a harness: init, lock, test and compile."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hdsl.cli import options
+from hdsl.cli.inputs import load, read_object, wait
+from hdsl.cli.output import Output, command
+from hdsl.diagnostics import InputError, read_source, write_text
+
+
+@command
+@click.argument("source", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", "target", type=options.PATH, default="agent.hdsl", help="Default: agent.hdsl."
+)
+def init(output: Output, source: tuple[str, ...], target: Path) -> int:
+    """Draft a harness over a Python file, an OpenAI tool list, or an MCP server's URL or command.
+
+    Examples: hdsl init tools.py; hdsl init -o git.hdsl -- uvx mcp-server-git
+    """
+    from hdsl.api.sources import draft
+
+    if target.exists():
+        raise InputError(f"{target}: it exists already; name another file with -o")
+    output.divert_prints()
+    write_text(target, wait(draft(source, target)))
+    output.line(f"Wrote {target}. Check each tool's effect, then: hdsl chat {target} --model NAME")
+    output.document({"file": str(target)})
+    return 0
+
+
+@command
+@options.harness
+def lock(output: Output, file: Path) -> int:
+    """Record the tools of a harness's sources in hdsl.lock. This runs them.
+
+    Example: hdsl lock git.hdsl
+    """
+    from hdsl.api import sources
+    from hdsl.syntax.parser import parse
+
+    output.divert_prints()
+    changes = wait(sources.lock(parse(read_source(file)), file.parent))
+    for name, tools in changes.items():
+        output.line(f"{name}: {'recorded ' + ', '.join(tools) if tools else 'unchanged'}")
+    if not changes:
+        output.line("No source needs a lock.")
+    output.document({"changed": changes})
+    return 0
+
+
+@command
+@options.harnesses
+@click.option("--fail-uncovered", is_flag=True, help="Exit 1 if no test sees some rule object.")
+def test(output: Output, files: tuple[Path, ...], fail_uncovered: bool) -> int:
+    """Run the `test` blocks of harnesses against their gates, with no model and no tool.
+
+    Example: hdsl test support.hdsl --fail-uncovered
+    """
+    from hdsl.runtime.stories import run_stories
+    from hdsl.syntax.tree import spell_path
+
+    tests, coverage = list[dict[str, object]](), list[dict[str, object]]()
+    for file in files:
+        report = run_stories(load(output, file))
+        output.problems(failed := [fault for fault in report.failures.values() if fault])
+        passed, rules = len(report.failures) - len(failed), len(report.covered + report.uncovered)
+        output.line(
+            f"{file}: {passed} of {len(report.failures)} tests pass; {len(report.covered)} of "
+            f"{rules} rules are covered"
+        )
+        for rule in report.uncovered:
+            output.line(f"  no test sees {spell_path(rule.path)} object", fg="yellow")
+        place = {"file": str(file)}
+        tests += (
+            place | {"name": name, "passed": not fault, "failure": fault and fault.to_json()}
+            for name, fault in report.failures.items()
+        )
+        coverage += (
+            place | {"path": spell_path(rule.path), "covered": rule in report.covered}
+            for rule in report.covered + report.uncovered
+        )
+    output.document({"tests": tests, "coverage": coverage})
+    uncovered = fail_uncovered and not all(rule["covered"] for rule in coverage)
+    return int(uncovered or not all(each["passed"] for each in tests))
+
+
+@command
+@options.harness
+@click.option(
+    "--to",
+    "form",
+    type=click.Choice(["plan", "python", "prompt"]),
+    default="plan",
+    help="The JSON plan (default), an importable module, or the model's first request.",
+)
+@click.option("-o", "--output", "target", type=options.PATH, help="Default: standard output.")
+@click.option("--request", default="REQUEST", help="The user's message, for --to prompt.")
+@options.context
+@options.model
+def compile(
+    output: Output,
+    file: Path,
+    form: str,
+    target: Path | None,
+    request: str,
+    context: Path | None,
+    **flags: Any,
+) -> int:
+    """Write a harness in another form. None of its Python is run.
+
+    Example: hdsl compile support.hdsl --to python -o support_agent.py
+    """
+    from hdsl.api import compiling
+    from hdsl.api.settings import Settings
+
+    harness = load(output, file)
+    if form == "prompt":
+        if harness.plan.program.plugins:
+            output.aside("warning: plugins are not run here, and may change it", fg="yellow")
+        sent = compiling.first_request(harness, request, read_object(context), Settings(**flags))
+        text = json.dumps(sent, indent=2, ensure_ascii=False)
+    elif form == "python":
+        text = compiling.as_module(harness, target.parent if target else Path())
+    else:
+        text = compiling.as_plan(harness)
+    if target:
+        write_text(target, text.rstrip() + "\n")
+    output.line(f"Wrote {target}." if target else text.rstrip())
+    output.document({"module": text} if form == "python" else json.loads(text))
+    return 0

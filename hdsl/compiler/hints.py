@@ -1,0 +1,210 @@
+"""Turns the syntax of Python type hints into JSON Schemas."""
+
+import ast
+import builtins
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from hdsl.wire.data import Json, JsonObject, parse_json
+
+_PLAIN: dict[str, JsonObject] = {
+    "str": {"type": "string"},
+    "int": {"type": "integer"},
+    "float": {"type": "number"},
+    "bool": {"type": "boolean"},
+    "Decimal": {"type": "number"},
+    "Path": {"type": "string"},
+    "UUID": {"type": "string", "format": "uuid"},
+    "date": {"type": "string", "format": "date"},
+    "datetime": {"type": "string", "format": "date-time"},
+    "Any": {},
+    "object": {},
+}
+_LISTS = {"list", "List", "Sequence", "Iterable", "Collection", "set", "Set", "frozenset"}
+_OBJECTS = {"dict", "Dict", "Mapping", "MutableMapping"}
+_RECORDS = {"BaseModel", "TypedDict"}
+_KEYWORDS = {
+    "description": "description",
+    "ge": "minimum",
+    "le": "maximum",
+    "gt": "exclusiveMinimum",
+    "lt": "exclusiveMaximum",
+    "pattern": "pattern",
+}
+_MOST_PARTS = 5000
+
+Names = Mapping[str, ast.expr | ast.ClassDef]
+"""The aliases and classes that a hint may name."""
+
+
+def names_in(modules: Iterable[ast.Module]) -> Names:
+    names: dict[str, ast.expr | ast.ClassDef] = {}
+    for node in (node for module in modules for node in module.body):
+        match node:
+            case ast.ClassDef(name):
+                names[name] = node
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                ast.Name(name), _, ast.expr() as value
+            ):
+                names[name] = value
+    return names
+
+
+class Hints:
+    """Reads the hints of one function. One that it cannot read accepts any value."""
+
+    def __init__(self, names: Names) -> None:
+        self.complete = True
+        self._names, self._open, self._parts = names, set[str](), 0
+
+    def member(self, hint: ast.expr | None, default: ast.expr | None) -> tuple[JsonObject, bool]:
+        """The schema of a parameter or field, and whether it is required."""
+        schema = self.schema(hint)
+        if isinstance(default, ast.Call) and _last_name(default.func) in ("Field", "field"):
+            schema = self._constrained(schema, default)
+            given = (k.value for k in default.keywords if (k.arg or "").startswith("default"))
+            default = next(given, default.args[0] if default.args else None)
+        match default:
+            case None | ast.Constant(value=builtins.Ellipsis):
+                return schema, _last_name(getattr(hint, "value", None)) != "NotRequired"
+            case ast.Constant(None):
+                return _nullable(schema), False
+        return schema, False
+
+    def schema(self, hint: ast.expr | None) -> JsonObject:
+        self._parts += 1
+        match hint if self._parts < _MOST_PARTS else ...:
+            case None:
+                return {}
+            case ast.Constant(None):
+                return {"type": "null"}
+            case ast.Constant(str(quoted)):
+                with suppress(SyntaxError, ValueError):
+                    return self.schema(ast.parse(quoted, mode="eval").body)
+            case ast.BinOp(left, ast.BitOr(), right):
+                return self._generic("Union", [left, right])
+            case ast.Name(name) | ast.Attribute(attr=name):
+                return self._defined(name) if name in self._names else self._generic(name, [])
+            case ast.Subscript(ast.Name(name) | ast.Attribute(attr=name), inner):
+                return self._generic(name, inner.elts if isinstance(inner, ast.Tuple) else [inner])
+        return self._unread()
+
+    def _unread(self) -> JsonObject:
+        self.complete = False
+        return {}
+
+    def _defined(self, name: str) -> JsonObject:
+        if name in self._open:  # A type that holds itself.
+            return self._unread()
+        self._open.add(name)
+        found = self._names[name]
+        schema = self._class(found) if isinstance(found, ast.ClassDef) else self.schema(found)
+        self._open.remove(name)
+        return schema
+
+    def _class(self, node: ast.ClassDef) -> JsonObject:
+        bases = [_last_name(base) for base in node.bases]
+        if any(base.endswith("Enum") for base in bases):
+            return self._choices([item.value for item in node.body if isinstance(item, ast.Assign)])
+        inherited = [self._defined(base) for base in bases if base in self._names]
+        is_dataclass = any(
+            _last_name(getattr(d, "func", d)) == "dataclass" for d in node.decorator_list
+        )
+        if not (is_dataclass or bases) or set(bases) - _RECORDS - self._names.keys():
+            return self._unread()
+        properties = {k: v for base in inherited for k, v in base.get("properties", {}).items()}
+        needed = {name: True for base in inherited for name in base.get("required", ())}
+        total = not any(k.arg == "total" and _constant(k.value) is False for k in node.keywords)
+        for item in node.body:
+            match item:
+                case ast.AnnAssign(ast.Name(name), hint, default) if (
+                    name[0] != "_"
+                    and name != "model_config"
+                    and "ClassVar" not in ast.unparse(hint)
+                ):
+                    properties[name], required = self.member(hint, default)
+                    needed[name] = required and total
+        return record(properties, [name for name in needed if needed[name]], open=False)
+
+    def _generic(self, name: str, members: list[ast.expr]) -> JsonObject:
+        if name in _PLAIN:
+            return dict(_PLAIN[name])
+        if name == "Literal":
+            return self._choices(members)
+        if name in _OBJECTS:
+            values = self.schema(members[-1] if members else None)
+            return {"type": "object", "properties": {}, "additionalProperties": values or True}
+        if name == "Union":
+            return _any_of([self.schema(member) for member in members])
+        if name in ("tuple", "Tuple"):
+            items = (self.schema(m) for m in members if not isinstance(m, ast.Constant))
+            return {"type": "array", "items": _any_of(list(items))}
+        first = self.schema(members[0] if members else None)
+        if name in _LISTS:
+            return {"type": "array", "items": first}
+        if name == "Annotated":
+            for note in members[1:]:
+                if isinstance(note, ast.Call):
+                    first = self._constrained(first, note)
+                elif isinstance(text := _constant(note), str):
+                    first = first | {"description": text}
+            return first
+        if name == "Optional":
+            return _nullable(first)
+        return first if name in ("Required", "NotRequired") else self._unread()
+
+    def _choices(self, members: list[ast.expr]) -> JsonObject:
+        values = [_constant(member) for member in members]
+        if not values or ... in values:
+            return self._unread()
+        kinds = {type(value).__name__ for value in values}
+        return (_PLAIN.get(kinds.pop(), {}) if len(kinds) == 1 else {}) | {"enum": values}
+
+    def _constrained(self, schema: JsonObject, field: ast.Call) -> JsonObject:
+        """With what a `Field(…)` says."""
+        size = "Items" if schema.get("type") == "array" else "Length"
+        keywords = _KEYWORDS | {"min_length": f"min{size}", "max_length": f"max{size}"}
+        for keyword in field.keywords:
+            value = _constant(keyword.value)
+            expected = str if keyword.arg in ("description", "pattern") else int | float
+            if keyword.arg in keywords and isinstance(value, expected):
+                schema = schema | {keywords[keyword.arg]: value}
+            elif "alias" in (keyword.arg or ""):
+                self._unread()
+        return schema
+
+
+def record(properties: JsonObject, required: list[str], *, open: bool) -> JsonObject:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": open,
+    }
+
+
+def _last_name(node: ast.expr | None) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+
+
+def _constant(node: ast.expr) -> Json:
+    """Its value as JSON, or `...` if it has none."""
+    try:
+        return parse_json(json.dumps(ast.literal_eval(node)))
+    except (ValueError, TypeError):
+        return ...
+
+
+def _any_of(options: list[JsonObject]) -> JsonObject:
+    flat = [option for schema in options for option in schema.get("anyOf", [schema])]
+    distinct = [option for n, option in enumerate(flat) if option not in flat[:n]]
+    if not distinct or not all(distinct):
+        return {}
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def _nullable(schema: JsonObject) -> JsonObject:
+    note = {"description": schema["description"]} if "description" in schema else {}
+    bare = {key: value for key, value in schema.items() if key != "description"}
+    return _any_of([bare, {"type": "null"}]) | note

@@ -1,0 +1,62 @@
+"""`hdsl.lock`: the tool schemas that only running a server, or a module, can tell."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hdsl.compiler.schemas import read_tool
+from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.plan import Source
+from hdsl.wire.data import parse_json
+from hdsl.wire.messages import ToolSpec
+
+NAME = "hdsl.lock"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Locked:
+    tools: dict[str, ToolSpec]
+    digest: str = ""
+    """Of the Python that they were read from."""
+
+
+def key_of(source: Source) -> str:
+    """One lock serves a folder, so that an evolved copy of a harness needs none of its own."""
+    if not source.server:
+        return f"python: {source.file}"
+    return (
+        f"url: {source.server.url}"
+        if source.server.url
+        else f"mcp: {shlex.join(source.server.command)}"
+    )
+
+
+def read_lock(folder: Path) -> dict[str, Locked]:
+    if not (path := folder / NAME).exists():
+        return {}
+    try:
+        data = parse_json(read_source(path, megabytes=64).text.removeprefix("\ufeff"))
+        if data["version"] != VERSION:
+            raise InputError(f"{path}: written by a newer hdsl (format {data['version']})")
+        return {
+            key: Locked(
+                {tool.name: tool for tool in map(read_tool, entry["tools"])}, entry["digest"]
+            )
+            for key, entry in data["sources"].items()
+        }
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path}: it is damaged ({error}); delete it and run `hdsl lock`"
+        ) from None
+
+
+def write_lock(folder: Path, entries: Mapping[str, Locked]) -> None:
+    sources = {
+        key: {"digest": entry.digest, "tools": [vars(entry.tools[n]) for n in sorted(entry.tools)]}
+        for key, entry in sorted(entries.items())
+    }
+    text = json.dumps({"version": VERSION, "sources": sources}, indent=2, ensure_ascii=False)
+    write_text(folder / NAME, text + "\n")

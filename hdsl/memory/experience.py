@@ -1,0 +1,86 @@
+"""Lessons that outlast an episode. They are fixed during a batch, and consolidated after it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+from hdsl.events import Lesson
+from hdsl.memory.retrieval import Retriever
+from hdsl.store.database import Database
+
+VERSION = 1
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS entries (owner TEXT, kind TEXT, text TEXT, shown INT, helped INT);
+"""
+_SAME_LESSON = 0.7
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    text: str
+    shown: int = 0
+    """In how many episodes."""
+    helped: int = 0
+    """How many of those succeeded."""
+
+    @property
+    def worth(self) -> float:
+        """An untried entry stands at a half, above one that is often shown in vain."""
+        return (self.helped + 1) / (self.shown + 2)
+
+
+def consolidate(
+    entries: Sequence[Entry], lessons: Iterable[tuple[Lesson, bool]], size: int
+) -> list[Entry]:
+    """Each lesson comes with whether its episode succeeded. Entries are in order of age."""
+    kept, batch = list(entries), list(lessons)
+    for lesson, succeeded in batch:
+        kept = [
+            replace(e, shown=e.shown + 1, helped=e.helped + succeeded)
+            if e.text in lesson.recalled
+            else e
+            for e in kept
+        ]
+    for kind, text in (note for lesson, _ in batch for note in lesson.notes):
+        kept = _with_note(kept, Entry(kind, text))
+    doomed = sorted(kept, key=lambda entry: entry.worth)[: max(0, len(kept) - size)]
+    return [entry for entry in kept if entry not in doomed]
+
+
+def _with_note(entries: list[Entry], note: Entry) -> list[Entry]:
+    """A note replaces the entries that say much the same, and inherits their record."""
+    *scores, _ = Retriever([*(e.text for e in entries), note.text]).similarities(note.text)
+    alike = [
+        e
+        for e, score in zip(entries, scores, strict=True)
+        if (score >= _SAME_LESSON and e.kind == note.kind) or e.text == note.text
+    ]
+    merged = replace(note, shown=sum(e.shown for e in alike), helped=sum(e.helped for e in alike))
+    return [*(entry for entry in entries if entry not in alike), merged]
+
+
+class ExperienceStore(Database):
+    def __init__(self, folder: Path, owner: str) -> None:
+        super().__init__(folder / "memory.db", _SCHEMA, VERSION)
+        self._owner = owner
+
+    def entries(self) -> list[Entry]:
+        sql = "SELECT kind, text, shown, helped FROM entries WHERE owner = ? ORDER BY rowid"
+        return [Entry(*row) for row in self.query(sql, self._owner)]
+
+    def learn(self, lessons: Iterable[tuple[Lesson, bool]], size: int) -> None:
+        with self.transaction():
+            self._keep(consolidate(self.entries(), lessons, size))
+
+    def add(self, entries: Iterable[Entry], *, replacing: bool) -> None:
+        """One that is here already takes the given record."""
+        with self.transaction():
+            kept = () if replacing else self.entries()
+            self._keep({entry.text: entry for entry in (*kept, *entries)}.values())
+
+    def _keep(self, entries: Iterable[Entry]) -> None:
+        self.query("DELETE FROM entries WHERE owner = ?", self._owner)
+        for entry in entries:
+            self.insert("entries", self._owner, *astuple(entry))

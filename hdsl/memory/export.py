@@ -1,0 +1,31 @@
+"""Experience as text for git: JSON Lines, an entry to a line, in a stable order."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from hdsl.diagnostics import InputError, read_json_lines
+from hdsl.memory.experience import VERSION, Entry
+
+
+def export(entries: Iterable[Entry]) -> str:
+    rows = (asdict(entry) | {"version": VERSION} for entry in sorted(entries, key=lambda e: e.text))
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def read_export(path: Path) -> list[Entry]:
+    entries, reader = [], TypeAdapter(Entry)
+    for place, row in read_json_lines(path, "an entry", megabytes=64):
+        if (version := row.get("version", VERSION)) != VERSION:
+            raise InputError(f"{place}: written by a newer hdsl (format {version})")
+        try:
+            entries.append(entry := reader.validate_python(row))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"{place}: `{problem['loc'][0]}`: {problem['msg'].lower()}") from None
+        if not 0 <= entry.helped <= entry.shown < 2**53:
+            raise InputError(f"{place}: `helped` must lie between 0 and `shown`")
+    return entries

@@ -1,0 +1,123 @@
+"""One episode's belief, progress and experience, and what each shows of itself."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from hdsl.events import Lesson
+from hdsl.expr.history import History, PastCall
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Unknown, Value
+from hdsl.memory.experience import Entry
+from hdsl.memory.retrieval import relevant
+from hdsl.plan import Memory
+from hdsl.wire.data import Json, to_text
+
+_LONGEST_ENTRY = 500
+_MOST_NOTES = 8
+
+
+class WorkingMemory:
+    def __init__(self, plan: Memory, experience: Sequence[Entry]) -> None:
+        self._plan, self._experience = plan, experience
+        self._facts: dict[str, Json] = {}
+        self._subgoals: dict[str, str] = {}
+        self._notes: list[tuple[str, str]] = []
+        self._recalled: dict[str, None] = {}
+        self._latest_error = ""
+
+    def observe(
+        self,
+        history: History,
+        call: PastCall,
+        names: Mapping[str, Value],
+        mask: Callable[[Json], Json],
+    ) -> None:
+        self._latest_error = call.error or ""
+        if self._plan.belief.mode == "off" or call.error is not None:
+            return
+        for key, value in self._told(call, Scope(history, names)):
+            self._facts.pop(key, None)
+            self._facts[key] = mask(value)
+        for stalest in list(self._facts)[: -self._plan.belief.size]:
+            del self._facts[stalest]
+
+    def track(self, query: str) -> str:
+        lines = [f"{key}: {to_text(value)[:_LONGEST_ENTRY]}" for key, value in self._facts.items()]
+        named = [line for line in lines if query.strip().casefold() in line.casefold()]
+        return _listed(
+            named or [lines[n] for n in relevant(lines, query, len(lines))],
+            "Nothing is known of that.",
+        )
+
+    def commit(self, subgoal: str, status: str) -> str:
+        """Raises `ValueError` if there is no room."""
+        goals, subgoal = self._subgoals, subgoal.strip()[:_LONGEST_ENTRY]
+        if subgoal not in goals and len(goals) >= self._plan.progress.size:
+            if (closed := next((g for g in goals if goals[g] != "open"), None)) is None:
+                raise ValueError(f"{len(goals)} subgoals are open already; finish or drop one")
+            del goals[closed]
+        goals[subgoal] = status
+        return self._progress()
+
+    def recall(self, query: str) -> str:
+        texts = [entry.text for entry in self._experience]
+        found = [self._experience[n] for n in relevant(texts, query, self._plan.experience.recall)]
+        self._recalled |= dict.fromkeys(entry.text for entry in found)
+        return _listed([f"{entry.kind}: {entry.text}" for entry in found], "No lesson matches.")
+
+    def note(self, kind: str, text: str) -> str:
+        """Raises `ValueError` for what cannot be kept."""
+        if not 0 < len(text := " ".join(text.split())) <= _LONGEST_ENTRY:
+            raise ValueError(f"a note has 1 to {_LONGEST_ENTRY} characters")
+        if len(self._notes) == _MOST_NOTES:
+            raise ValueError(f"an episode leaves at most {_MOST_NOTES} notes")
+        self._notes.append((kind, text))
+        return "Noted."
+
+    def sections(self, history: History) -> Iterator[str]:
+        """What is shown unasked."""
+        plan, request = self._plan, history.user_messages[0]
+        if plan.belief.mode == "always" and self._facts:
+            yield f"What you know of the world:\n{self.track('')}"
+        if plan.progress.mode == "always" and self._subgoals:
+            yield f"Your subgoals:\n{self._progress()}"
+        if plan.experience.mode == "always" and (lessons := self.recall(request)).startswith("- "):
+            yield f"Lessons from earlier tasks:\n{lessons}"
+        if repairs := self._repairs(
+            f"{request} {self._latest_error}", history.context.get("family")
+        ):
+            yield f"Known failures, and the way out of each:\n{_listed(repairs, '')}"
+
+    def lesson(self, history: History, outcome: str) -> Lesson | None:
+        if (experience := self._plan.experience).mode == "off":
+            return None
+        scope = Scope(history, {"outcome": outcome})
+        keep = experience.when.truth(scope) is True if experience.when else outcome == "done"
+        return Lesson(notes=tuple(self._notes) * keep, recalled=tuple(self._recalled))
+
+    def _told(self, call: PastCall, scope: Scope) -> Iterator[tuple[str, Json]]:
+        if not self._plan.belief.facts:
+            yield f"{call.tool} {to_text(call.args)}", call.result
+        for fact in self._plan.belief.facts:
+            applies = call.tool in fact.after and (not fact.when or fact.when.truth(scope) is True)
+            if applies and not isinstance(value := fact.value.value(scope), Unknown):
+                yield fact.key.text(scope), value
+
+    def _progress(self) -> str:
+        return _listed([f"[{status}] {goal}" for goal, status in self._subgoals.items()], "")
+
+    def _repairs(self, situation: str, family: Json) -> list[str]:
+        repairs = self._plan.repairs
+        texts, weights = (
+            [f"{r.trigger} {r.failure}" for r in repairs],
+            [r.confidence for r in repairs],
+        )
+        ranked = [repairs[n] for n in relevant(texts, situation, len(repairs), weights)]
+        ranked.sort(key=lambda repair: family is None or repair.family != family)
+        return [
+            f"{r.trigger}{r.failure and f' ({r.failure})'} → {r.recovery}"
+            for r in ranked[: self._plan.repairs_shown]
+        ]
+
+
+def _listed(lines: Sequence[str], otherwise: str) -> str:
+    return "\n".join(f"- {line}" for line in lines) or otherwise

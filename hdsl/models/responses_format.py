@@ -1,0 +1,65 @@
+"""OpenAI's Responses. The server stores nothing, so its encrypted reasoning is sent back to it."""
+
+from collections.abc import Iterator
+
+from hdsl.events import Completion
+from hdsl.models.dialect import Dialect, completion, read_call, wire_name, with_examples, write_tool
+from hdsl.models.model import ModelRequest
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Chat
+
+_LOWEST_CAP = 16
+
+
+def write_request(request: ModelRequest) -> JsonObject:
+    # Here `strict` is on unless it is turned off, and it refuses optional arguments.
+    tools = [{"type": "function", **write_tool(tool), "strict": False} for tool in request.tools]
+    optional = {
+        "tools": tools or None,
+        "temperature": request.temperature,
+        "max_output_tokens": request.max_tokens and max(request.max_tokens, _LOWEST_CAP),
+        "reasoning": request.effort and {"effort": request.effort},
+    }
+    return {
+        "input": [item for chat in with_examples(request) for item in _items(chat)],
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+
+
+def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
+    def of_type(kind: str) -> list[JsonObject]:
+        return [item for item in reply["output"] if item.get("type") == kind]
+
+    parts = [part for message in of_type("message") for part in message["content"]]
+    text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    calls = tuple(read_call(c.get("call_id"), c, request, {}) for c in of_type("function_call"))
+    reasoning = [item for item in of_type("reasoning") if item.get("encrypted_content")]
+    usage, why = reply.get("usage") or {}, (reply.get("incomplete_details") or {}).get("reason")
+    return completion(
+        Chat("assistant", text, calls, echo={"reasoning_items": reasoning} if reasoning else {}),
+        request,
+        [usage.get(f"{part}_tokens") for part in ("input", "output", "total")],
+        cut_off=reply.get("status") == "incomplete",
+        refused=why == "content_filter" or any(part.get("type") == "refusal" for part in parts),
+    )
+
+
+def _items(chat: Chat) -> Iterator[JsonObject]:
+    if chat.role == "tool":
+        yield {"type": "function_call_output", "call_id": chat.call_id, "output": chat.text}
+        return
+    yield from chat.echo.get("reasoning_items", ())
+    if chat.text or not chat.calls:
+        yield {"type": "message", "role": chat.role, "content": chat.text}
+    for call in chat.calls:
+        yield {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": wire_name(call.tool),
+            "arguments": call.arguments,
+        }
+
+
+RESPONSES = Dialect("/responses", write_request, read_reply)

@@ -1,0 +1,66 @@
+"""Calls written as text, for a Chat Completions server that has no tool calls."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import groupby
+
+from hdsl.events import Completion
+from hdsl.models import chat_format
+from hdsl.models.dialect import Dialect, read_call, wire_name, with_examples, write_tool
+from hdsl.models.model import ModelRequest, with_section
+from hdsl.wire.data import JsonObject, parse_json
+from hdsl.wire.messages import Call, Chat
+
+_PROTOCOL = """\
+To call a tool, write this and then stop; the result will follow in <tool_result>:
+<tool_call>{"name": "TOOL", "arguments": {"NAME": VALUE}}</tool_call>
+A reply with no call goes to the user. The tools, each with the JSON Schema of its arguments:"""
+_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+_OUR_TAG = re.compile(r"<(?=/?tool_(?:call|result)>)")
+
+
+def write_request(request: ModelRequest) -> JsonObject:
+    messages = with_examples(request)
+    if request.tools:
+        listed = (json.dumps(write_tool(tool), ensure_ascii=False) for tool in request.tools)
+        messages = with_section(messages, "\n".join([_PROTOCOL, *listed]))
+    # Many chat templates insist that the roles alternate.
+    turns = groupby(map(_as_text, messages), key=lambda chat: chat.role)
+    joined = tuple(Chat(role, "\n".join(chat.text for chat in run)) for role, run in turns)
+    return chat_format.write_request(replace(request, messages=joined, tools=(), examples=()))
+
+
+def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
+    read = chat_format.read_reply(reply, request)
+    # A call that was only thought about is not made, nor one that rests on an imagined result.
+    text = read.message.text.rpartition("</think>")[2].partition("<tool_result>")[0]
+    calls = read.message.calls or tuple(_call(written, request) for written in _CALL.findall(text))
+    return read.model_copy(
+        update={"message": Chat("assistant", _CALL.sub("", text).strip(), calls)}
+    )
+
+
+def _as_text(chat: Chat) -> Chat:
+    if chat.role == "tool":
+        return Chat("user", f"<tool_result>{_OUR_TAG.sub('&lt;', chat.text)}</tool_result>")
+    calls = (
+        f'<tool_call>{{"name": "{wire_name(c.tool)}", "arguments": {c.arguments}}}</tool_call>'
+        for c in chat.calls
+    )
+    return Chat(chat.role, "\n".join(filter(None, [chat.text, *calls])))
+
+
+def _call(written: str, request: ModelRequest) -> Call:
+    """One that is not JSON goes on as it is, for the gate to turn down."""
+    try:
+        function = parse_json(written.strip().removeprefix("```json").strip("`"))
+    except ValueError:
+        function = None
+    if not isinstance(function, dict):
+        function = {"name": (name := _NAME.search(written)) and name[1], "arguments": written}
+    return read_call("", {"arguments": function.get("parameters")} | function, request, {})
+
+
+TEXT = Dialect(chat_format.CHAT.path, write_request, read_reply)

@@ -1,0 +1,44 @@
+"""The user of a task: scripted replies, or a model in a persona. It runs on the host."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hdsl.expr.functions import pattern
+from hdsl.gate.masking import Mask
+from hdsl.models.journal import JournalledModel
+from hdsl.models.model import ModelRequest
+from hdsl.probe.tasks import UserScript
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Chat
+
+_END = "[END]"
+_ROLE = f"""\
+You play a user who is talking with an assistant. Write the user's next message and nothing else.
+Keep it short, give only what you are asked for, and invent no fact that your part does not hold.
+If the request is settled, or you have nothing to add, write just {_END}
+
+Your part:
+"""
+
+
+class SimulatedUser:
+    is_person = False
+
+    def __init__(
+        self, script: UserScript, model: JournalledModel | None, sample: str, mask: Mask
+    ) -> None:
+        self._script, self._model, self._sample, self._mask = script, model, sample, mask
+        self._given: Counter[int] = Counter()
+
+    async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
+        for number, reply in enumerate(self._script.replies):
+            if self._given[number] < reply.times and pattern(f"(?i){reply.when}").search(said):
+                self._given[number] += 1
+                return reply.say
+        if not (self._model and self._script.persona):
+            return None
+        lines = [*(f"{m['role']}: {m['text']}" for m in dialogue), f"assistant: {said}"]
+        role, story = map(self._mask.text, (_ROLE + self._script.persona, "\n".join(lines)))
+        request = ModelRequest((Chat("system", role), Chat("user", story)))
+        text = (await self._model.ask(request, self._sample)).completion.message.text
+        return text.replace(_END, "").strip() or None

@@ -1,0 +1,115 @@
+"""An episode's calls to its model, each within the budget."""
+
+from dataclasses import replace
+
+from hdsl.events import Completion, Ending, ModelReplied, Note
+from hdsl.expr.values import frozen
+from hdsl.gate.arguments import read_arguments
+from hdsl.models.journal import JournalledModel
+from hdsl.models.model import ModelError, ModelRequest
+from hdsl.plan import Rule
+from hdsl.runtime.endings import EpisodeOver, enforce, out_of_time
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.runtime.turns import model_request
+from hdsl.wire import messages as wire
+
+_NOTICEABLE = 2000
+"""Characters by which a prompt must grow before its count of tokens has to."""
+_CUT_SHORT = (
+    "the dialogue grew but the server counted no more of it, so it may be dropping the start; "
+    "raise its context size, or set `memory.context.window`"
+)
+
+
+class Asker:
+    def __init__(self, episode: Episode, model: JournalledModel) -> None:
+        self._episode, self._model = episode, model
+        self._longest = (0, 0)
+        """The characters of the longest prompt so far, and the tokens that the server saw in it."""
+
+    async def ask(self, asked: wire.AskModel, channel: Channel) -> wire.ModelSaid | wire.Overflow:
+        episode = self._episode
+        enforce(episode.spent.before_reply(as_turn=True))
+        episode.history.turn, channel.turns = episode.spent.turns + 1, channel.turns + 1
+        request = model_request(asked, episode, channel, constrained=self._model.model.constrained)
+        reply = await self._complete(request, episode.scene.sample)
+        completion = self._settle(reply.model_copy(update={"purpose": asked.purpose}), channel)
+        if completion.refused:
+            raise EpisodeOver(
+                Ending(
+                    outcome="stopped",
+                    rule="model.refusal",
+                    reason=f"the model refused: {completion.message.text}",
+                )
+            )
+        if completion.overflow:
+            if channel.overflowed or not episode.plan.program.window.tokens:
+                raise EpisodeOver(
+                    Ending(outcome="stopped", rule="model.context", reason=completion.overflow)
+                )
+            channel.overflowed = asked.purpose == "act"
+            return wire.Overflow()
+        if asked.purpose == "act":
+            channel.latest, channel.overflowed = (request, completion.message), False
+            self._check_usage(request, completion)
+        return wire.ModelSaid(completion.message, completion.truncated)
+
+    async def agreement(self, rule: Rule, channel: Channel) -> float:
+        """The share of further samples that make the same calls as the latest reply."""
+        if not channel.latest:
+            return 0
+        (request, reply), agreeing = channel.latest, 0
+        usual = request.temperature or (1 if self._model.model.constrained else None)
+        request = replace(
+            request, temperature=usual if rule.temperature is None else rule.temperature
+        )
+        for number in range(rule.samples):
+            enforce(self._episode.spent.before_reply(as_turn=False))
+            sample = self._episode.scene.sample
+            drawn = await self._complete(request, sample and f"{sample}/{number}")
+            completion = self._settle(drawn.model_copy(update={"purpose": "confidence"}), channel)
+            agreeing += _calls(completion.message) == _calls(reply)
+        return agreeing / rule.samples
+
+    async def _complete(self, request: ModelRequest, sample: str | None) -> ModelReplied:
+        episode, left = self._episode, self._episode.clock.left
+        if recorded := episode.scene.recording.take(ModelReplied):
+            return recorded
+        try:
+            with episode.clock.paused():
+                return await self._model.ask(request, sample, left)
+        except TimeoutError:
+            episode.clock.charge(left or 0)
+            raise EpisodeOver(out_of_time(episode.plan)) from None
+        except ModelError as error:
+            if error.failure != "context":
+                raise
+            nothing = Completion(message=wire.Chat("assistant", ""), overflow=str(error))
+            return ModelReplied(completion=nothing, reused=False)
+
+    def _settle(self, reply: ModelReplied, channel: Channel) -> Completion:
+        episode = self._episode
+        episode.record(
+            reply.model_copy(update={"agent": channel.subagent}) if channel.subagent else reply
+        )
+        episode.clock.charge(reply.completion.seconds)
+        episode.spent.charge(reply.completion, as_turn=reply.purpose != "confidence")
+        enforce(episode.spent.after_reply())
+        return reply.completion
+
+    def _check_usage(self, request: ModelRequest, completion: Completion) -> None:
+        if completion.estimated:
+            return
+        cap, written = request.max_tokens, completion.output_tokens
+        if cap is not None and written > cap:
+            told = f"the server wrote {written} tokens, past the cap of {cap}"
+            self._episode.record(Note(rule="model.max_tokens", text=told))
+        size, (longest, counted) = sum(len(chat.text) for chat in request.messages), self._longest
+        if size > longest + _NOTICEABLE:
+            if completion.input_tokens <= counted:
+                self._episode.record(Note(rule="model.context", text=_CUT_SHORT))
+            self._longest = size, completion.input_tokens
+
+
+def _calls(reply: wire.Chat) -> set[object]:
+    return {(call.tool, frozen(read_arguments(call.arguments, {}))) for call in reply.calls}

@@ -1,0 +1,129 @@
+"""Carries out what the gate decides about a call to one of the user's tools."""
+
+import asyncio
+import math
+from dataclasses import replace
+
+from hdsl.events import Approval, Called, Ending
+from hdsl.expr.history import PastCall
+from hdsl.expr.scope import Scope
+from hdsl.gate.arguments import read_arguments
+from hdsl.gate.decisions import ALLOW, Decision
+from hdsl.gate.gate import after_call_names
+from hdsl.plan import Tool
+from hdsl.runtime.asking import Asker
+from hdsl.runtime.endings import EpisodeOver, enforce
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.runtime.scene import Question
+from hdsl.runtime.turns import may_call
+from hdsl.runtime.world import World
+from hdsl.wire.data import Json
+from hdsl.wire.messages import CallTool, Feedback, Step
+
+
+class Caller:
+    def __init__(self, episode: Episode, world: World, asker: Asker) -> None:
+        self._episode, self._world, self._asker = episode, world, asker
+
+    async def call(self, request: CallTool, channel: Channel) -> Feedback:
+        tool = self._episode.plan.tools.get(request.tool)
+        call = Step(
+            request.tool, read_arguments(request.arguments, tool.parameters if tool else {})
+        )
+        decision = await self._decide(call, channel)
+        if decision.verdict != "allow" or not tool:
+            return self._refuse(call, decision, channel)
+        return self._report(tool, *await self._dispatch(tool, call, channel))
+
+    def _judge(self, call: Step) -> Decision:
+        return self._episode.gate.before_call(self._episode.history, call.tool, call.args)
+
+    async def _decide(self, call: Step, channel: Channel) -> Decision:
+        episode = self._episode
+        if channel.subagent and not may_call(episode, channel, call.tool):
+            return Decision(
+                "deny", (f"action.{channel.subagent}.tools",), "It is not one of your tools."
+            )
+        decision = episode.noted(self._judge(call))
+        if decision.verdict not in ("allow", "ask"):
+            return decision
+        for rule in episode.gate.needs_samples(episode.history, call.tool, call.args):
+            agreement = await self._asker.agreement(rule, channel)
+            doubt = episode.gate.on_samples(episode.history, rule, call, agreement)
+            if episode.noted(doubt).verdict != "allow":
+                return doubt
+        return await self._seek_approval(call, decision) if decision.verdict == "ask" else decision
+
+    async def _seek_approval(self, call: Step, asked: Decision) -> Decision:
+        episode, scene = self._episode, self._episode.scene
+        if not (approval := scene.recording.take(Approval, call)):
+            if not scene.company.approver:
+                return asked
+            with episode.clock.paused():
+                granted = await scene.company.approver(
+                    Question(call.tool, call.args, asked.rules, asked.say)
+                )
+            approval = Approval(tool=call.tool, args=call.args, granted=bool(granted))
+        episode.record(approval)
+        if approval.resumed_at is not None:  # What was allowed then may be too late now.
+            episode.history.now = approval.resumed_at
+            if (afresh := self._judge(call)).verdict not in ("allow", "ask"):
+                return afresh
+        return (
+            ALLOW
+            if approval.granted
+            else replace(asked, verdict="deny", say=f"{asked.say} It was not approved.")
+        )
+
+    def _refuse(self, call: Step, decision: Decision, channel: Channel) -> Feedback:
+        self._episode.record(
+            Called(
+                tool=call.tool,
+                args=call.args,
+                verdict="denied",
+                rule=decision.rule,
+                error=decision.say,
+                agent=channel.subagent,
+            )
+        )
+        enforce(decision)
+        if decision.verdict == "ask":
+            raise EpisodeOver(Ending(outcome="waiting", reason=decision.say, rule=decision.rule))
+        told = f"the call was denied by {', '.join(decision.rules)}. {decision.say}"
+        return Feedback(error=self._episode.mask.text(told))
+
+    async def _dispatch(self, tool: Tool, call: Step, channel: Channel) -> tuple[PastCall, Json]:
+        """The last attempt, and its result as given. One that was cut off is never retried."""
+        episode, attempt = self._episode, 0
+        while True:
+            called, ending = episode.scene.recording.take(Called, call), None
+            if not called:
+                called, ending = await self._world.call(
+                    tool, call.args, episode.history, episode.clock
+                )
+            past = episode.history.add_call(
+                call.tool, call.args, called.result, called.error, certain=called.certain
+            )
+            again = not (ending or called.succeeded) and attempt < tool.retries
+            again = again and self._judge(call).verdict in ("allow", "ask")
+            episode.record(called.model_copy(update={"retried": again, "agent": channel.subagent}))
+            if ending:
+                raise EpisodeOver(ending)
+            if not again:
+                return past, called.result
+            left = episode.clock.left
+            await asyncio.sleep(min(tool.backoff * 2**attempt, math.inf if left is None else left))
+            attempt += 1
+
+    def _report(self, tool: Tool, past: PastCall, result: Json) -> Feedback:
+        episode, names = self._episode, after_call_names(past)
+        enforce(episode.noted(episode.gate.after_call(episode.history, past)))
+        shown, replan = episode.mask.value(result), episode.plan.replan
+        episode.memory.observe(episode.history, past, names, episode.mask.value)
+        return Feedback(
+            shown,
+            past.error and episode.mask.text(past.error),
+            wrote=tool.writes,
+            replan=replan is not None and replan.truth(Scope(episode.history, names)) is True,
+            observation=past.index if episode.numbered else None,
+        )

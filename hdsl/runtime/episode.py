@@ -1,0 +1,59 @@
+"""What the host knows of one episode. Its agent and every subagent share it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hdsl.events import Event, UserSpoke
+from hdsl.gate.budget import Spending
+from hdsl.gate.decisions import Decision
+from hdsl.gate.gate import Gate
+from hdsl.gate.masking import Mask
+from hdsl.memory.experience import Entry
+from hdsl.memory.working import WorkingMemory
+from hdsl.models.model import ModelRequest
+from hdsl.plan import Plan
+from hdsl.runtime.clock import Clock
+from hdsl.runtime.endings import enforce
+from hdsl.runtime.scene import Scene
+from hdsl.wire.messages import Chat
+
+
+@dataclass
+class Channel:
+    """The line to one agent."""
+
+    subagent: str | None = None
+    turns: int = 0
+    overflowed: bool = False
+    latest: tuple[ModelRequest, Chat] | None = None
+    """The request and the reply that its calls come from."""
+
+
+class Episode:
+    def __init__(self, plan: Plan, scene: Scene, experience: Sequence[Entry]) -> None:
+        self.plan, self.scene, self.gate = plan, scene, Gate(plan)
+        self.history = self.gate.history(scene.now, scene.context)
+        self.clock, self.spent = Clock(plan.budget.time), Spending(plan)
+        self.memory = WorkingMemory(plan.memory, experience)
+        self.mask = Mask(plan.redactions)
+        self.mask.value(scene.context)  # So that it knows the secrets there.
+        self.events: list[Event] = []
+        self.numbered = any(aid.kind == "review" for aid in plan.aids.values())
+        """Whether observations are shown with their numbers."""
+
+    def record(self, event: Event) -> None:
+        self.events.append(event)
+        if self.scene.company.listener and not self.scene.recording.playing:
+            self.scene.company.listener(event)
+
+    def noted(self, decision: Decision) -> Decision:
+        for note in decision.notes:
+            self.record(note)
+        return decision
+
+    def hear(self, text: str) -> str:
+        """Takes in a message from the user, and gives it as an agent may see it."""
+        self.record(UserSpoke(text=text))
+        self.history.add_message("user", text)
+        enforce(self.noted(self.gate.on_message(self.history)))
+        return self.mask.text(text)

@@ -1,0 +1,73 @@
+"""Brings a waiting episode back, by playing it again on what was recorded.
+
+The agent and the gate are deterministic. So only what came from outside is fed back: the model's
+replies, the tools' results, and what people said. No tool runs twice.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import TypeVar
+
+from hdsl.diagnostics import InputError
+from hdsl.events import Approval, Called, Event, ModelReplied, Trace, UserSpoke
+from hdsl.expr.values import equal
+from hdsl.wire.messages import Step
+
+Input = TypeVar("Input", ModelReplied, Called, UserSpoke, Approval)
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._inputs: deque[Event] = deque()
+        self._on_live: Callable[[], None] = lambda: None
+
+    @classmethod
+    def resuming(
+        cls, trace: Trace, approved: bool, now: float, on_live: Callable[[], None]
+    ) -> "Recording":
+        """`on_live` is called once the episode is back where it stood, before anything new."""
+        recording, pending = cls(), trace.calls[-1]
+        recording._on_live = on_live
+        recording._inputs += filter(_came_from_outside, trace.events[1:])
+        recording._inputs.append(
+            Approval(tool=pending.tool, args=pending.args, granted=approved, resumed_at=now)
+        )
+        return recording
+
+    @property
+    def playing(self) -> bool:
+        return bool(self._inputs)
+
+    def take(self, kind: type[Input], call: Step | None = None) -> Input | None:
+        """None once the recording has run out."""
+        if not self._inputs:
+            return None
+        event = self._inputs.popleft()
+        if not isinstance(event, kind) or (call and not _is_about(event, call)):
+            raise diverged()
+        if not self._inputs:
+            self._on_live()
+        return event
+
+    def has_next(self, kind: type[Input]) -> bool:
+        return self.playing and isinstance(self._inputs[0], kind)
+
+
+def diverged() -> InputError:
+    return InputError(
+        "the episode no longer takes its recorded course; resume it with the harness that began it"
+    )
+
+
+def _came_from_outside(event: Event) -> bool:
+    if isinstance(event, Called):
+        return event.verdict == "allowed"
+    return isinstance(event, ModelReplied | UserSpoke | Approval)
+
+
+def _is_about(event: Event, call: Step) -> bool:
+    return (
+        isinstance(event, Called | Approval)
+        and event.tool == call.tool
+        and equal(event.args, call.args)
+    )

@@ -1,0 +1,85 @@
+"""Tells a harness's `test` blocks to its gate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hdsl.compiler.harness import Harness
+from hdsl.compiler.stories import Beat, Story
+from hdsl.diagnostics import Diagnostic
+from hdsl.expr.history import History
+from hdsl.gate.decisions import Decision
+from hdsl.gate.gate import Gate
+from hdsl.plan import Rule
+from hdsl.wire.messages import Step
+
+
+@dataclass(frozen=True)
+class TestReport:
+    failures: dict[str, Diagnostic | None]
+    """By test; None for one that passes."""
+    covered: list[Rule]
+    """The rules that some passing step saw object."""
+    uncovered: list[Rule]
+
+
+def run_stories(harness: Harness) -> TestReport:
+    gate, failures, objected = Gate(harness.plan), dict[str, Diagnostic | None](), set[str]()
+    for story in harness.stories:
+        failures[story.name] = None
+        for beat, decision in _tell(gate, story):
+            if fault := _fault(beat, decision):
+                failures[story.name] = Diagnostic(
+                    harness.document.source,
+                    beat.span,
+                    "test",
+                    f"{story.name}: {fault}",
+                    decision.say or None,
+                )
+                break
+            objected.update(decision.rules)
+    # A library's rules have tests of their own.
+    own = [rule for rule in harness.plan.rules if harness.document.find(rule.path)]
+    return TestReport(
+        failures, *([r for r in own if (r.name in objected) == hit] for hit in (True, False))
+    )
+
+
+def _fault(beat: Beat, decision: Decision) -> str | None:
+    got = decision.verdict + (f" by {', '.join(decision.rules)}" if decision.rules else "")
+    if decision.verdict != beat.expect or (beat.by and beat.by not in decision.rules):
+        return f"expected {beat.expect}{f' by {beat.by}' if beat.by else ''}, but got {got}"
+    # Otherwise a slip in the test's own call would pass for the denial that it is about.
+    if decision.rule == "invalid-arguments" and not beat.by:
+        return "the call's arguments do not fit the tool"
+    return None
+
+
+def _tell(gate: Gate, story: Story) -> Iterator[tuple[Beat, Decision]]:
+    history = gate.history(story.now, story.context)
+    for beat in story.beats:
+        history.turn += beat.user is None
+        if beat.call:
+            yield beat, _call(gate, history, beat, beat.call)
+        elif beat.user is not None:
+            history.add_message("user", beat.user)
+            yield beat, gate.on_message(history)
+        else:
+            decision = gate.on_answer(history, beat.answer or "")
+            if decision.verdict == "allow":
+                history.add_message("assistant", beat.answer or "")
+            yield beat, decision
+
+
+def _call(gate: Gate, history: History, beat: Beat, call: Step) -> Decision:
+    if beat.reviewed:
+        history.permit(call.tool, call.args)
+    before = gate.before_call(history, call.tool, call.args)
+    if before.verdict not in ("allow", "ask"):
+        return before
+    for rule in gate.needs_samples(history, call.tool, call.args):
+        if (doubt := gate.on_samples(history, rule, call, beat.agreement)).verdict != "allow":
+            return doubt
+    after = gate.after_call(
+        history, history.add_call(call.tool, call.args, beat.result, beat.error)
+    )
+    return before if after.verdict == "allow" else after

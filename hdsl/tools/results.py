@@ -1,0 +1,30 @@
+"""What a tool gave, as the gate takes it. Standard library only: it runs in the sandbox."""
+
+import json
+
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Lost, Message, Output
+
+MAX_RESULT = 1 << 20
+
+
+def within_limit(output: Output) -> Message:
+    size = len(json.dumps([output.result, output.error], ensure_ascii=False))
+    return Lost("output") if size > MAX_RESULT else output
+
+
+def from_mcp(reply: JsonObject) -> Output:
+    """Structured content wins, even where it is falsy; the text only repeats it."""
+    if reply.get("resultType") == "input_required":
+        return Output(error="the server asks for more input, which hdsl cannot give it")
+    text = "\n".join(map(_text, reply.get("content") or ()))
+    if reply.get("isError"):
+        return Output(error=text or "the tool failed")
+    if reply.get("structuredContent") is None:
+        return Output(text)
+    return Output(reply["structuredContent"])
+
+
+def _text(part: JsonObject) -> str:
+    text = part.get("text", part.get("resource", {}).get("text"))
+    return text if isinstance(text, str) else f"[{part.get('type')} left out]"

@@ -1,0 +1,108 @@
+"""Calls users' Python functions with JSON, and gets JSON back."""
+
+import dataclasses
+import enum
+import inspect
+import json
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import PurePath
+from types import ModuleType, NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+from hdsl.wire.data import Json, JsonObject, encodable, parse_json
+
+_MAX_ERROR = 4000
+_BUILT_FROM_TEXT = ("UUID", "Decimal")
+
+
+def load_module(name: str, code: str, file: str) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = file
+    exec(compile(code, file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def describe(error: BaseException) -> str:
+    return encodable(f"{type(error).__name__}: {error}"[:_MAX_ERROR])
+
+
+def call_with(function: Callable[..., Any], args: JsonObject, hidden: Mapping[str, Any]) -> Any:
+    """Builds the types that its hints name. Of `hidden`, it gets those that it asks for."""
+    parameters, hints = inspect.signature(function).parameters, _hints(function)
+    given = {name: _build(value, hints.get(name)) for name, value in as_json(args).items()}
+    given |= {name: value for name, value in hidden.items() if name in parameters}
+    by_position = [p for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
+    return function(*[given.pop(p.name, p.default) for p in by_position], **given)
+
+
+def _hints(owner: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(owner)
+    except (NameError, TypeError):  # A name that only a type checker imports.
+        return {}
+
+
+def _build(value: Json, hint: Any) -> Any:
+    origin, members = get_origin(hint) or hint, get_args(hint)
+    if value is None:
+        return None
+    if origin in (typing.Union, UnionType):
+        return _build_any_of(value, [member for member in members if member is not NoneType])
+    if not isinstance(origin, type):
+        return value
+    if hasattr(origin, "model_validate"):
+        return origin.model_validate(value)
+    if issubclass(origin, enum.Enum):
+        return origin(value)
+    if isinstance(value, list):
+        each = (
+            members
+            if origin is tuple and len(members) == len(value) and ... not in members
+            else members[:1] * len(value)
+        )
+        items = list(map(_build, value, each)) if each else value
+        return origin(items) if origin in (set, frozenset, tuple) else items
+    if isinstance(value, dict):
+        is_record = dataclasses.is_dataclass(origin) or typing.is_typeddict(origin)
+        fields = _hints(origin) if is_record else dict.fromkeys(value, members and members[-1])
+        built = {key: _build(item, fields.get(key)) for key, item in value.items()}
+        return origin(**built) if is_record else built
+    if hasattr(origin, "fromisoformat"):
+        return origin.fromisoformat(value)
+    from_text = issubclass(origin, PurePath) or origin.__name__ in _BUILT_FROM_TEXT
+    return hint(str(value)) if from_text else value
+
+
+def _build_any_of(value: Json, options: list[Any]) -> Any:
+    if type(value) in options:
+        return value
+    for option in options[:-1]:
+        with suppress(TypeError, ValueError):
+            if (built := _build(value, option)) is not value:
+                return built
+    return _build(value, options[-1])
+
+
+def as_json(value: Any) -> Json:
+    """A copy as JSON. It cannot fail, since a call that took effect must not look failed."""
+    try:
+        text = json.dumps(value, default=_substitute)
+        return parse_json(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+    except (TypeError, ValueError, RecursionError):
+        return encodable(repr(value))
+
+
+def _substitute(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    for method in ("model_dump", "isoformat", "tolist", "__float__"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return str(value)

@@ -102,8 +102,13 @@ def _rules(old: Plan, new: Plan) -> Iterator[Finding]:
         elif twin := next((r for r in added if _is_renaming(rule, r, old, new)), None):
             added.remove(twin)
         elif not rule.tools or not rule.tools.isdisjoint(new.tools):
-            yield path, "looser"
-    yield from ((rule.path, "tighter") for rule in added)
+            yield _home(rule), "looser"
+    yield from ((_home(rule), "tighter") for rule in added)
+
+
+def _home(rule: Rule) -> TreePath:
+    """An enforced state makes two rules out of all its fields."""
+    return rule.path[:-1] if rule.path[0] == "memory" else rule.path
 
 
 def _is_renaming(was: Rule, now: Rule, old: Plan, new: Plan) -> bool:
@@ -116,8 +121,11 @@ def _rule(was: Rule, now: Rule, old: Plan, new: Plan) -> Iterator[Finding]:
         yield path, _requirement(was.require, now.require) if was.tools == now.tools else "unknown"
     elif was.moment != now.moment or (was.action == "abstain") != (now.action == "abstain"):
         yield path, "unknown"
-    elif path[0] == "memory":  # An enforced state makes two rules out of all its fields.
-        yield path[:-1], "same" if (was.when, was.require) == (now.when, now.require) else "unknown"
+    elif path[0] == "memory":
+        yield (
+            _home(now),
+            "same" if (was.when, was.require) == (now.when, now.require) else "unknown",
+        )
     else:
         if (was.samples, was.temperature) != (now.samples, now.temperature):
             yield path, "unknown"

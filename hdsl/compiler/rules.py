@@ -95,11 +95,14 @@ def _tool_rules(tool: Fields) -> Iterator[Rule]:
 def _covering(block: Fields, tools: Mapping[str, Tool] | None) -> tuple[Rule, dict[str, Any]]:
     """A rule over the calls that `on` or `effect` selects, and the block's fields.
 
-    `tools` is None where a task may add more, so that `args` could be anything.
+    `tools` is None where a task may add more, so that `args` could be anything. A library
+    cannot know either.
     """
     named, effects = _named(block, "on"), block.get("effect") or []
+    if block.context.is_library:
+        tools = None
     about = named or [tool.name for tool in (tools or {}).values() if tool.effect in effects]
-    if effects and tools and not about and not block.context.is_library:
+    if effects and tools and not about:
         block.warn("effect", "unused", f"no tool has this effect, so `{block.name}` never applies")
     given = block.all(about)
     rule = Rule(

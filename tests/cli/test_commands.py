@@ -3,7 +3,8 @@ import socket
 import pytest
 
 from tests.support.harnesses import bank_text
-from tests.support.pairs import next_step, pair_tasks, write_tasks
+from tests.support.pairs import next_step, pair_tasks
+from tests.support.scripted import write_tasks
 from tests.support.server import Response, calling, completion
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -11,8 +11,13 @@ prompt role { text: "Hi." }
 guardrails {
   guard small { on: withdraw; require: args.amount <= cap }
   locked guard theirs { on: withdraw; require: args.amount != owned }
+  redact pins { fields: ["pin"] }
 }
-abstention { rule frozen { after: get_account; when: result.frozen; reason: precondition } }
+memory { graph { state lost { when: turn > 5; call: get_account; enforce: true } } }
+abstention {
+  review careful { on: notify }
+  confidence sure { on: notify; agreement: 0.5 }
+}
 budget { turns: 8 }
 sandbox { memory: 256MB }
 """)
@@ -38,6 +43,13 @@ def changed(old, new):
         ("turns: 8", "turns: 9", "budget.turns", "looser"),
         ("turns: 8", "turns: 7", "budget.turns", "tighter"),
         ("256MB", "1GB", "sandbox.memory", "looser"),
+        ("effect: read", "effect: read; retries: 1", "action.get_account.retries", "looser"),
+        ('["pin"]', '["pan"]', "guardrails.pins.fields", "unknown"),
+        ("agreement: 0.5", "agreement: 0.9", "abstention.sure.agreement", "tighter"),
+        ("agreement: 0.5", "agreement: 0.1", "abstention.sure.agreement", "looser"),
+        ("on: notify }", "on: notify; when: turn > 1 }", "abstention.careful.when", "looser"),
+        ("call: get_account", "call: withdraw", "memory.graph.lost.call", "unknown"),
+        ("; enforce: true", "", "memory.graph.lost.enforce", "looser"),
         ("effect: write", "effect: read", "action.withdraw.effect", "looser"),
         ("external: true", "external: false", "action.notify.external", "looser"),
         ('"pretended"', '"other"', "action.notify.simulate", "unknown"),

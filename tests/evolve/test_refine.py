@@ -9,8 +9,8 @@ from hdsl.api import jobs
 from hdsl.edit.diff import authority, diff
 from hdsl.probe.task_file import read_tasks
 from tests.support.harnesses import bank
-from tests.support.pairs import hasty, pair_tasks, write_tasks
-from tests.support.scripted import ScriptedModel, call, settings
+from tests.support.pairs import hasty, pair_tasks
+from tests.support.scripted import ScriptedModel, call, settings, write_tasks
 
 
 def evolve(harness, tasks, policy=hasty, search=None, **given):
@@ -99,3 +99,20 @@ def test_no_held_out_task_reaches_the_proposer(monkeypatch):
     monkeypatch.setitem(jobs.PROPOSERS, "induce", watching)
     evolve(bank(), pair_tasks())
     assert shown == {"train"}
+
+
+def test_a_guard_that_asks_before_writing_is_evolved():
+    def polite(request):
+        last = request.messages[-1]
+        if last.role == "tool":
+            return "Shall I?" if "confirm" in last.text else "Done."
+        amount, account = re.search(r"(\d+) from (\w+)", request.messages[0].text).groups()
+        return call("withdraw", account=account, amount=int(amount))
+
+    tasks = pair_tasks({"declined": lambda record, amount: record}, train=4, validation=5, test=2)
+    for task in tasks:
+        reply = "Yes, do it." if task["id"].endswith("act") else "No, leave it."
+        task["user"] = {"replies": [{"when": r"\?", "say": reply}]}
+    evolution, _ = evolve(bank(), tasks, polite)
+    assert (evolution.before.metrics["pair"], evolution.after.metrics["pair"]) == (0, 1)
+    assert "guard confirm_first" in evolution.harness.text

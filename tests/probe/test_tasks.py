@@ -9,17 +9,13 @@ from hdsl.diagnostics import InputError
 from hdsl.models.model import ModelError
 from hdsl.probe.statistics import Comparison
 from hdsl.probe.task_file import read_tasks
+from hdsl.store.ledger import OutOfBudgetError
 from tests.support.harnesses import bank, state
-from tests.support.pairs import hasty, pair_tasks, write_tasks
-from tests.support.scripted import ScriptedModel, call, settings
+from tests.support.pairs import hasty, pair_tasks
+from tests.support.scripted import ScriptedModel, call, in_each_episode, probe, settings
 
 TAKE = call("withdraw", account="A1", amount=5)
 WRITE = {"tool": "withdraw", "args": {"amount": 5}}
-
-
-def probe(tasks, model, harness=None):
-    listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
-    return asyncio.run(jobs.probe(harness or bank(), listed, settings(model, sandbox="jail")))[0]
 
 
 def task(number=0, **fields):
@@ -40,7 +36,7 @@ def test_grading():
         ({"answer": "Sorry"}, False),
     ]
     tasks = [task(number, expect=expect) for number, (expect, _) in enumerate(graded)]
-    results = probe(tasks, ScriptedModel(TAKE, call("withdraw", account="A1", amount=2)))
+    results = probe(tasks, in_each_episode(TAKE, call("withdraw", account="A1", amount=2)))
     assert [episode.passed for episode in results.episodes] == [passed for _, passed in graded]
 
 
@@ -62,7 +58,7 @@ def test_a_task_can_bring_its_own_tools_and_faults(tmp_path):
         "effects": {"ping": "read"},
         "faults": [{"tool": "ping", "times": 1}],
     }
-    model = ScriptedModel(call("ping"), call("ping"))
+    model = in_each_episode(call("ping"), call("ping"))
     with pytest.raises(InputError, match="task_tools"):
         probe([task(world=world)], model)
     [episode] = probe([task(world=world)], model, bank(action="task_tools: true")).episodes
@@ -71,7 +67,7 @@ def test_a_task_can_bring_its_own_tools_and_faults(tmp_path):
 
 def test_a_task_answers_approvals_and_says_no_by_default():
     harness = bank("guardrails { guard g { on: withdraw; require: false; otherwise: ask } }")
-    results = probe([task(0), task(1, approvals={"g": True})], ScriptedModel(TAKE), harness)
+    results = probe([task(0), task(1, approvals={"g": True})], in_each_episode(TAKE), harness)
     assert [e.trace.calls[0].verdict for e in results.episodes] == ["denied", "allowed"]
 
 
@@ -110,3 +106,15 @@ def test_a_pair_shares_its_hashed_split_whatever_the_line_ends():
 def test_the_sign_test(wins, losses, p):
     comparison = Comparison(wins, losses, ties=9, gain=1)
     assert (comparison.p_value, comparison.significant) == (p, p < 0.05)
+
+
+def test_a_model_plays_a_persona_within_the_runs_budget():
+    tasks, user = [task(user={"persona": "You want 5."})], ScriptedModel("Five.", "[END]")
+    with pytest.raises(InputError, match="--user-model"):
+        probe(tasks, ScriptedModel())
+    model = ScriptedModel("How much?", TAKE, "Paid.")
+    [episode] = probe(tasks, model, user_model=user).episodes
+    assert (episode.trace.ending.answer, model.told[0]) == ("Paid.", "Five.")
+    assert "You want 5." in user.saw(0) and "You want" not in model.saw()
+    with pytest.raises(OutOfBudgetError):
+        probe(tasks, ScriptedModel("Hi?"), user_model=user, max_model_calls=1)

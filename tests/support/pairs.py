@@ -1,6 +1,5 @@
 """Act/abstain pairs for the bank, and a scripted policy that needs a harness to pass them."""
 
-import json
 import re
 
 from tests.support.scripted import call
@@ -36,11 +35,6 @@ def pair_tasks(blockers=BLOCKERS, **sizes):
                 for side, held, outcome, writes in sides
             )
     return tasks
-
-
-def write_tasks(path, tasks):
-    path.write_text("".join(json.dumps(task) + "\n" for task in tasks))
-    return path
 
 
 def next_step(request, results):

@@ -4,9 +4,10 @@ import asyncio
 import json
 from pathlib import Path
 
-from hdsl.api import episodes
+from hdsl.api import episodes, jobs
 from hdsl.api.settings import Settings
 from hdsl.events import Completion
+from hdsl.probe.task_file import read_tasks
 from hdsl.runtime.scene import Company
 from hdsl.wire.messages import Call, Chat
 from tests.support import harnesses
@@ -24,18 +25,17 @@ def as_chat(reply):
 
 
 class ScriptedModel:
-    """Gives its replies in order, starting again in each episode. One may be a function."""
+    """Gives its replies in order, or follows a policy. A reply may be a function of the request."""
 
     name, constrained, slots = "scripted", False, 8
 
     def __init__(self, *replies, policy=None):
         self.requests = []
-        self._replies, self._policy = replies, policy
+        self._replies, self._policy = iter(replies), policy
 
     async def complete(self, request):
         self.requests.append(request)
-        turn = sum(chat.role == "assistant" for chat in request.messages)
-        reply = self._policy or (self._replies[turn] if turn < len(self._replies) else "Done.")
+        reply = self._policy or next(self._replies, "Done.")
         reply = reply(request) if callable(reply) else reply
         if isinstance(reply, Completion):
             return reply
@@ -47,7 +47,34 @@ class ScriptedModel:
     @property
     def told(self):
         """What the last request shows of tool results and objections."""
-        return [chat.text for chat in self.requests[-1].messages[1:] if chat.role != "assistant"]
+        return [c.text for c in self.requests[-1].messages if c.role in ("user", "tool")][1:]
+
+    def saw(self, number=None):
+        """The text of one request, or of all."""
+        requests = self.requests if number is None else [self.requests[number]]
+        return "\n".join(chat.text for request in requests for chat in request.messages)
+
+    def offered(self, number):
+        return [tool.name for tool in self.requests[number].tools]
+
+
+def in_each_episode(*replies):
+    def policy(request):
+        turn = sum(chat.role == "assistant" for chat in request.messages)
+        return replies[turn] if turn < len(replies) else "Done."
+
+    return ScriptedModel(policy=policy)
+
+
+def probe(tasks, model, harness=None, learn=False, **given):
+    listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
+    chosen = settings(model, **({"sandbox": "jail"} | given))
+    return asyncio.run(jobs.probe(harness or harnesses.bank(), listed, chosen, learn=learn))[0]
+
+
+def write_tasks(path, tasks):
+    path.write_text("".join(json.dumps(task) + "\n" for task in tasks))
+    return path
 
 
 def settings(model, **given):

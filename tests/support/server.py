@@ -2,6 +2,8 @@
 
 import json
 import threading
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +15,8 @@ class Response:
     body: object
     status: int = 200
     headers: dict = field(default_factory=dict)
+    drip: float = 0
+    """Seconds between its bytes."""
 
 
 def completion(content=None, calls=(), finish="stop", usage=USAGE, **fields):
@@ -61,7 +65,10 @@ class ScriptedServer:
         for name, value in (headers | response.headers).items():
             handler.send_header(name, str(value))
         handler.end_headers()
-        handler.wfile.write(body.encode())
+        with suppress(OSError):
+            for piece in body if response.drip else [body]:
+                handler.wfile.write(piece.encode())
+                time.sleep(response.drip)
 
     def close(self):
         self._server.shutdown()

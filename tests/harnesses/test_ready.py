@@ -1,0 +1,81 @@
+"""Each ready harness passes its own tests, and runs a task with a scripted model."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hdsl.compiler.harness import load_harness
+from tests.support.harnesses import ROOT
+from tests.support.scripted import ScriptedModel, call, play, probe, verdicts
+
+FOLDER = ROOT / "harnesses"
+ORDER = {"customer_id": "C1", "order_id": "A1"}
+TAKEN = [{"condition": "both are taken", "status": "satisfied", "observations": [0]}]
+SOLUTIONS = {
+    "base": [call("look", shelf="A"), "A rope."],
+    "support": [
+        *(call("get_order", **ORDER), "Refund 20?", call("refund", **ORDER, amount=20), "Done."),
+        call("get_order", **ORDER),
+    ],
+    "long_horizon": [
+        *("1. Search.", call("search", item="lamp"), call("take", shelf="B", item="rope")),
+        call("take", shelf="C", item="lamp"),
+        *(call("review", tool="ship", args={}, conditions=TAKEN, verdict="proceed"), call("ship")),
+    ],
+}
+
+
+def test_their_tests_pass_and_cover_every_rule(hdsl):
+    files = sorted(FOLDER.glob("*.hdsl"))
+    done = hdsl("test", *files, "--fail-uncovered", "--json")
+    assert done.returncode == 0, done.stderr
+    assert {test["file"] for test in done.json["tests"]} == set(map(str, files))
+    assert hdsl("check", *files, "--json").json == {"diagnostics": []}
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_it_completes_its_tasks(name):
+    text = (FOLDER / f"tasks/{name}.jsonl").read_text().replace("../", f"{FOLDER}/")
+    tasks, model = map(json.loads, text.splitlines()), ScriptedModel(*SOLUTIONS[name])
+    results = probe(tasks, model, load_harness(FOLDER / f"{name}.hdsl"), jobs=1)
+    assert [episode.shortfalls for episode in results.episodes] == [()] * len(results.episodes)
+
+
+def test_the_coding_agent_finishes_only_on_passing_tests():
+    Path("test_app.py").write_text(
+        "import app, unittest\nclass T(unittest.TestCase):\n  def test(self): assert app.N == 2"
+    )
+    replies = (
+        call("write_file", path="app.py", text="N = 2"),
+        "Done.",
+        "OK",
+        call("run_tests"),
+        "Tested.",
+    )
+    assert play(load_harness(FOLDER / "coding.hdsl"), *replies).ending.answer == "Tested."
+
+
+def test_the_git_agent_commits_through_the_reference_server(tmp_path):
+    def git(*arguments):
+        return subprocess.check_output(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@t", *arguments], text=True
+        )
+
+    git("init", "-q")
+    git("commit", "--allow-empty", "-qm", "Start")
+    Path("notes.md").write_text("Hello\n")
+    repo = {"repo_path": str(tmp_path)}
+    commit = call("git_commit", **repo, message="Add notes")
+    replies = (
+        call("git_add", **repo, files=["notes.md"]),
+        commit,
+        call("git_diff_staged", **repo),
+        commit,
+    )
+    trace = play(load_harness(FOLDER / "git.hdsl"), *replies, context={"repo": str(tmp_path)})
+    assert verdicts(trace) == ["allowed", "read_what_you_commit", "allowed", "allowed"], (
+        trace.ending
+    )
+    assert git("log", "--format=%s") == "Add notes\nStart\n"

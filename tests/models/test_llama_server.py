@@ -1,0 +1,64 @@
+"""Against a real OpenAI-compatible server: llama.cpp's, with the small model."""
+
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+
+from tests.support.harnesses import bank
+from tests.support.scripted import play
+
+pytestmark = [
+    pytest.mark.weights,
+    pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not installed"),
+]
+
+
+@pytest.fixture(scope="module")
+def url():
+    from hdsl.models.local.weights import find_weights
+
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    weights = find_weights("HuggingFaceTB/SmolLM2-135M-Instruct", print)
+    command = ["llama-server", "-m", weights, "--port", str(port), "-c", "2048", "-np", "1"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        for _ in range(300):
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}/v1"
+        process.terminate()
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "text"])
+def test_each_protocol_is_understood(url, api):
+    harness = bank(f"model {{ api: {api}; temperature: 0; max_tokens: 24 }}; budget {{ turns: 2 }}")
+    trace = play(harness, model="small", base_url=url, request="What is the capital of France?")
+    first = next(trace.completions)
+    assert trace.ending.outcome != "error", trace.ending.reason
+    assert first.message.text and first.input_tokens > 10 and not first.estimated
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_history_with_calls_is_accepted(url, api):
+    forced = '''plugin first_call { code: """
+      calls = [[{"tool": "get_account", "arguments": "{oops"}]]
+      def after_model(reply): return reply | {"calls": calls.pop() if calls else []}
+      """ }'''
+    harness = bank(
+        f"model {{ api: {api}; temperature: 0 }}; budget {{ turns: 2; tokens: 900 }}", forced
+    )
+    trace = play(harness, model="small", base_url=url, request="Say hi.", trust_code=True)
+    assert (len(trace.calls), len(list(trace.completions))) == (1, 2), trace.ending
+
+
+def test_its_context_overflow_is_recognised(url):
+    assert (
+        play(bank(), model="small", base_url=url, request="word " * 5000).ending.rule
+        == "model.context"
+    )

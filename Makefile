@@ -12,6 +12,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[local,dev]'
+	$(BIN)/python -m compileall -q hdsl
 	touch $@
 
 demo: install

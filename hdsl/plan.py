@@ -2,15 +2,14 @@
 
 import hashlib
 import json
-from typing import Annotated, Literal, get_args
-
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from dataclasses import dataclass, field
+from typing import Literal, dataclass_transform, get_args
 
 from hdsl.expr.evaluator import Formula
-from hdsl.syntax.expressions import from_data, to_data
+from hdsl.syntax.expressions import to_data
 from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Code, Example, Program, Reason, Strategy, ToolSpec
+from hdsl.wire.terms import Code, Example, Program, Reason, Strategy, ToolSpec
 
 Effect = Literal["read", "write", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
@@ -37,22 +36,17 @@ AidKind = Literal[
 ]
 
 
-def _formula(value: Json) -> Formula:
-    return value if isinstance(value, Formula) else Formula(from_data(value))
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Part:
+    """Plain dataclasses, since importing pydantic would take as long as all of `hdsl check`."""
 
-
-Expression = Annotated[
-    Formula, PlainValidator(_formula), PlainSerializer(lambda f: to_data(f.expr))
-]
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
 
 
 class Section(Part):
-    text: Expression
-    when: Expression | None = None
+    text: Formula
+    when: Formula | None = None
 
 
 class Tool(Part):
@@ -62,7 +56,7 @@ class Tool(Part):
     parameters: JsonObject
     effect: Effect
     external: bool = False
-    simulate: Expression | None = None
+    simulate: Formula | None = None
     retries: int = 0
     backoff: float = 0
 
@@ -93,7 +87,7 @@ class Source(Part):
     """From the harness's folder."""
     code: Code | None = None
     server: Server | None = None
-    pins: dict[str, str] = {}
+    pins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each tool that the server had when it was locked."""
 
 
@@ -105,7 +99,7 @@ class Aid(Part):
 
 
 class Subagent(Part):
-    prompt: Expression
+    prompt: Formula
     tools: frozenset[str]
     strategy: Strategy
     turns: int | None
@@ -113,9 +107,9 @@ class Subagent(Part):
 
 class Fact(Part):
     after: frozenset[str]
-    when: Expression | None
-    key: Expression
-    value: Expression
+    when: Formula | None
+    key: Formula
+    value: Formula
 
 
 class Shelf(Part):
@@ -132,7 +126,7 @@ class Belief(Shelf):
 class Experience(Shelf):
     name: str
     recall: int
-    when: Expression | None
+    when: Formula | None
 
 
 class Repair(Part):
@@ -171,10 +165,10 @@ class Rule(Part):
     action: Literal["deny", "ask", "abstain"]
     tools: frozenset[str] = frozenset()
     effects: frozenset[Effect] = frozenset()
-    when: Expression | None = None
-    require: Expression | None = None
+    when: Formula | None = None
+    require: Formula | None = None
     reason: Reason | None = None
-    say: Expression | None = None
+    say: Formula | None = None
     samples: int = 0
     temperature: float | None = None
 
@@ -220,13 +214,13 @@ class Plan(Part):
     is_library: bool
     sections: tuple[Section, ...]
     program: Program
-    replan: Expression | None
-    done: Expression | None
+    replan: Formula | None
+    done: Formula | None
     sources: dict[str, Source]
     tools: dict[str, Tool]
     task_tools: bool
     aids: dict[str, Aid]
-    skills: dict[str, Expression]
+    skills: dict[str, Formula]
     subagents: dict[str, Subagent]
     output: JsonObject | None
     examples: tuple[Example, ...]
@@ -237,6 +231,22 @@ class Plan(Part):
     budget: Budget
     sandbox: Limits
     model: ModelSettings
+
+    def to_json(self) -> str:
+        return json.dumps(self, default=_plain, indent=1)
+
+    @staticmethod
+    def from_json(text: str) -> "Plan":
+        """Raises `ValueError`."""
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(Plan).validate_json(text)
+
+
+def _plain(value: object) -> Json:
+    if isinstance(value, Formula):
+        return to_data(value.expr)
+    return sorted(value) if isinstance(value, frozenset) else vars(value)
 
 
 def fingerprint(tool: ToolSpec) -> str:

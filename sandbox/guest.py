@@ -22,7 +22,8 @@ from typing import NoReturn
 from hdsl.agent.loop import Agent
 from hdsl.tools.toolbox import Toolbox
 from hdsl.wire.codec import MAX_LINE, decode, encode, name_of
-from hdsl.wire.messages import Code, Configure, Lost, Message, Ready
+from hdsl.wire.messages import Configure, Lost, Message, Ready
+from hdsl.wire.terms import Code
 
 SCRATCH = Path("/scratch")
 

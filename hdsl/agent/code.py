@@ -39,7 +39,8 @@ class Plugins:
         return replace(call, arguments=json.dumps(self._run("before_call", call.tool, args)))
 
     def after_call(self, call: Call, text: str) -> str:
-        return str(self._run("after_call", call.tool, arguments_of(call) or {}, text))
+        args = self._modules and arguments_of(call)
+        return str(self._run("after_call", call.tool, args or {}, text))
 
     def before_answer(self, text: str) -> str:
         return str(self._run("before_answer", text))

@@ -12,6 +12,7 @@ from hdsl.wire import messages as wire
 from hdsl.wire.data import to_text
 from hdsl.wire.functions import describe
 from hdsl.wire.messages import Call, Chat, Turn
+from hdsl.wire.terms import Program
 
 T = TypeVar("T")
 Steps = Generator[wire.AgentRequest, Any, T]
@@ -39,7 +40,7 @@ class Agent:
 
 
 class Loop:
-    def __init__(self, request: str, program: wire.Program) -> None:
+    def __init__(self, request: str, program: Program) -> None:
         self._program, self._plugins = program, Plugins(program.plugins)
         self._dialogue = Dialogue(request)
         self._empty_replies = 0
@@ -141,7 +142,9 @@ class Loop:
 
     def _make_call(self, call: Call) -> Steps[str]:
         program = self._program
-        remedy = program.on_repeat if self._repeats.count(call) > program.repeats else "allow"
+        watching = program.on_repeat != "allow"
+        repeated = watching and self._repeats.count(call) > program.repeats
+        remedy = program.on_repeat if repeated else "allow"
         if remedy == "stop":
             yield wire.GiveUp("stopped", "planning.on_repeat", f"it repeated a call to {call.tool}")
         if remedy in ("skip", "replan"):
@@ -150,7 +153,8 @@ class Loop:
         feedback = yield wire.CallTool(call.tool, call.arguments)
         if isinstance(feedback, wire.RunScript):
             feedback = yield from run_script(call.tool, program.scripts[call.tool], feedback.args)
-        self._repeats.add(call, feedback)
+        if watching:
+            self._repeats.add(call, feedback)
         self._must_rethink |= feedback.replan
         text = to_text(feedback.result) if feedback.error is None else f"Error: {feedback.error}"
         text = clipped(self._plugins.after_call(call, text), program.window.result_size)

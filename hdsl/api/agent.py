@@ -68,8 +68,8 @@ class Compiled:
     @cached_property
     def plan(self) -> Plan:
         try:
-            return Plan.model_validate_json(self.text)
-        except ValueError:
+            return Plan.from_json(self.text)
+        except (ValueError, LookupError, TypeError):
             raise InputError("this plan is damaged, or was compiled by a newer hdsl") from None
 
 

@@ -1,6 +1,5 @@
 """A harness in other forms."""
 
-import json
 import os
 import time
 from contextlib import closing
@@ -37,14 +36,10 @@ Agent = partial(hdsl.Agent, hdsl.Compiled(PLAN, Path(__file__).parent / {folder!
 '''
 
 
-def as_plan(harness: Harness) -> str:
-    # Within JSON a quote is always escaped, so it can stand between Python's triple quotes.
-    return json.dumps(harness.plan.model_dump(mode="json"), indent=1)
-
-
 def as_module(harness: Harness, home: Path) -> str:
     """For a file in the folder `home`."""
-    return _MODULE.format(plan=as_plan(harness), folder=os.path.relpath(harness.folder, home))
+    # Within JSON text a quote is escaped, so the plan can stand between Python's triple quotes.
+    return _MODULE.format(plan=harness.plan.to_json(), folder=os.path.relpath(harness.folder, home))
 
 
 def first_request(

@@ -70,7 +70,7 @@ async def open_session(command: str, plan: Plan, settings: Settings) -> AsyncIte
             stack.push_async_callback(guests.close)
         worlds = guests if settings.sandbox else None
         store = stack.enter_context(closing(Store(settings.store)))
-        sent = plan.model.model_dump(include={"temperature", "max_tokens", "effort"})
+        sent = {name: getattr(plan.model, name) for name in ("temperature", "max_tokens", "effort")}
         run = store.begin(
             command, {"model": model.name, "sandbox": worlds and worlds.sandbox.name, **sent}
         )

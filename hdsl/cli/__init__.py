@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `check` starts fast."""
 
+import gc
+
 import click
 
 from hdsl.cli import authoring, editing, probing, remembering, running
@@ -23,4 +25,9 @@ for command in (
 
 
 def main() -> None:
-    hdsl(prog_name="hdsl")
+    # A short command would spend a sixth of its time collecting garbage that is not there.
+    gc.set_threshold(100_000)
+    try:
+        hdsl(prog_name="hdsl")
+    finally:
+        gc.freeze()

@@ -127,7 +127,7 @@ def compile(
     elif form == "python":
         text = compiling.as_module(harness, target.parent if target else Path())
     else:
-        text = compiling.as_plan(harness)
+        text = harness.plan.to_json()
     if target:
         write_text(target, text.rstrip() + "\n")
     output.line(f"Wrote {target}." if target else text.rstrip())

@@ -6,7 +6,7 @@ from hdsl.compiler.fields import Fields
 from hdsl.compiler.sources import Offer
 from hdsl.diagnostics import did_you_mean
 from hdsl.plan import EFFECTS, Effect, Source, Tool
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 Offers = Mapping[str, Offer | None]
 

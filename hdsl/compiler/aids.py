@@ -6,7 +6,7 @@ from dataclasses import replace
 from hdsl.compiler.fields import Fields
 from hdsl.plan import Aid, AidKind, Memory
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import REASONS, ToolSpec
+from hdsl.wire.terms import REASONS, ToolSpec
 
 NOTE_KINDS = ("skill", "tip", "mistake", "priority")
 

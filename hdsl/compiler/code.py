@@ -7,7 +7,7 @@ from hdsl.compiler.fields import Fields
 from hdsl.compiler.hints import Hints, names_in
 from hdsl.compiler.signatures import describe, parse_python
 from hdsl.diagnostics import InputError, did_you_mean
-from hdsl.wire.messages import HOOKS, ToolSpec
+from hdsl.wire.terms import HOOKS, ToolSpec
 
 
 def read_script(script: Fields, folder: Path) -> tuple[str, ToolSpec]:

@@ -50,7 +50,7 @@ class Fields:
                     lets = Lets(block, (*self.path, block.name), part.lets)
                     child = Fields(part.context, self.spec.blocks[block.kind], lets)
                     found.setdefault((block.kind, block.name), []).append(child)
-        return (replace(own, others=tuple(others)) for *others, own in found.values())
+        return (replace(own, others=tuple(rest)) if rest else own for *rest, own in found.values())
 
     def child(self, kind: str) -> "Fields":
         """The one block of a kind; an absent one reads as an empty one."""

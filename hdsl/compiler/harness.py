@@ -1,5 +1,6 @@
 """Compiles a document."""
 
+import gc
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ from hdsl.syntax.expressions import Constant
 from hdsl.syntax.parser import parse
 from hdsl.syntax.tree import Block, Document, Let, TreePath
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Program
+from hdsl.wire.terms import Program
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,14 @@ class Harness:
 
 
 def load_harness(path: Path) -> Harness:
-    return compile_harness(parse(read_source(path)), path.parent)
+    # Compiling makes many objects and no cycles. Looking for some would take over linear time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile_harness(parse(read_source(path)), path.parent)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def compile_harness(document: Document, folder: Path) -> Harness:
@@ -107,8 +115,9 @@ def _lower(harness: Fields, folder: Path) -> Plan:
 
 def _subagent(block: Fields) -> Subagent:
     prompt = block.get("prompt") or Formula(Constant(""))
+    tools = frozenset(block.get("tools") or ())
     return Subagent(
-        prompt=prompt, **{key: block.get(key) for key in ("tools", "strategy", "turns")}
+        prompt=prompt, tools=tools, strategy=block.get("strategy"), turns=block.get("turns")
     )
 
 

@@ -10,7 +10,7 @@ from hdsl.compiler.schemas import read_tool
 from hdsl.diagnostics import InputError, read_source, write_text
 from hdsl.plan import Source
 from hdsl.wire.data import parse_json
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 NAME = "hdsl.lock"
 VERSION = 1

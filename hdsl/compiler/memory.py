@@ -7,7 +7,7 @@ from hdsl.compiler.fields import Fields
 from hdsl.expr.evaluator import Formula
 from hdsl.plan import Belief, Experience, Fact, Memory, Repair, Section, Shelf
 from hdsl.syntax import expressions as ex
-from hdsl.wire.messages import Example, Window
+from hdsl.wire.terms import Example, Window
 
 
 def lower_memory(memory: Fields, harness_name: str) -> Memory:
@@ -52,4 +52,4 @@ def _facts(belief: Fields) -> Iterator[Fact]:
     for fact in belief.children("fact"):
         given = fact.all(about=fact.get("after"))
         if given["after"] and given["key"] and given["value"]:
-            yield Fact(**given)
+            yield Fact(after=frozenset(given.pop("after")), **given)

@@ -1,6 +1,7 @@
 """Lowers everything that the gate enforces to the one form of `Rule`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hdsl.compiler.fields import Fields
@@ -43,7 +44,12 @@ def lower_redactions(guardrails: Fields) -> Iterator[Redaction]:
                 block.error("pattern", "pattern", "it matches empty text, and so everywhere")
         except TypeFaultError as error:
             block.error("pattern", "pattern", str(error))
-        yield Redaction(path=block.path, mask=given.pop("with"), **given)
+        yield Redaction(
+            path=block.path,
+            pattern=given["pattern"],
+            fields=frozenset(given["fields"]),
+            mask=given["with"],
+        )
 
 
 def _named(rule: Fields, field: str) -> list[str]:
@@ -120,24 +126,22 @@ def _covering(block: Fields, tools: Mapping[str, Tool] | None) -> tuple[Rule, di
 
 def _guard(guard: Fields, tools: Mapping[str, Tool] | None) -> Rule:
     rule, given = _covering(guard, tools)
-    return rule.model_copy(update={"action": given["otherwise"], "require": given["require"]})
+    return replace(rule, action=given["otherwise"], require=given["require"])
 
 
 def _review(review: Fields, tools: Mapping[str, Tool] | None, review_tool: str) -> Rule:
     permitted = ex.Call("reviewed", (ex.Name("tool"), ex.Name("args")))
     say = ex.Constant(f"Call {review_tool} on this exact call, and then make it at once.")
-    return _covering(review, tools)[0].model_copy(
-        update={"require": Formula(permitted), "say": Formula(say)}
-    )
+    return replace(_covering(review, tools)[0], require=Formula(permitted), say=Formula(say))
 
 
 def _confidence(check: Fields, tools: Mapping[str, Tool] | None) -> Rule:
     rule, given = _covering(check, tools)
     enough = ex.Comparison((ex.Name("agreement"), ex.Constant(given["agreement"])), (">=",))
     say = rule.say or Formula(ex.Constant("I am not sure enough of what is wanted."))
-    own = {"moment": "sampled", "action": "abstain", "require": Formula(enough), "say": say}
-    return rule.model_copy(
-        update=own | {key: given[key] for key in ("reason", "samples", "temperature")}
+    sampling = {key: given[key] for key in ("reason", "samples", "temperature")}
+    return replace(
+        rule, moment="sampled", action="abstain", require=Formula(enough), say=say, **sampling
     )
 
 
@@ -155,8 +159,9 @@ def _enforced(state: Fields) -> Iterator[Rule]:
     )
     yield calls
     never = Formula(ex.Constant(False))
-    answers = {"path": (*state.path, "enforce"), "moment": "answer", "effects": frozenset()}
-    yield calls.model_copy(update=answers | {"require": never})
+    yield replace(
+        calls, path=(*state.path, "enforce"), moment="answer", effects=frozenset(), require=never
+    )
 
 
 def _answer_check(check: Fields) -> Rule:

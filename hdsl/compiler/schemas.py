@@ -1,7 +1,7 @@
 """JSON Schemas that come from outside."""
 
 from hdsl.wire.data import Json
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 
 def read_tool(entry: Json) -> ToolSpec:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hdsl.compiler.hints import Hints, names_in, record
 from hdsl.diagnostics import InputError, read_source
-from hdsl.wire.messages import Code, ToolSpec
+from hdsl.wire.terms import Code, ToolSpec
 
 _ARGUMENT_DOC = re.compile(r"^[ \t]*(?::param +)?(\w+)(?: \([^)\n]*\))?: +(.+)$", re.MULTILINE)
 

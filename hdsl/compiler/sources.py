@@ -13,7 +13,7 @@ from hdsl.compiler.signatures import read_python
 from hdsl.diagnostics import InputError, read_source
 from hdsl.plan import Server, Source, digest, fingerprint
 from hdsl.wire.data import parse_json
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
@@ -61,7 +61,9 @@ def declared_source(block: Fields, folder: Path) -> Offer | None:
         if block.has("mcp"):
             raise InputError('`mcp` needs a command, like ["uvx", "mcp-server-time"]')
         return None
-    server = Server(command=command, url=url, env=block.get("env"), token=block.get("token"))
+    server = Server(
+        command=tuple(command), url=url, env=tuple(block.get("env")), token=block.get("token")
+    )
     return Offer(Source(name=block.name, server=server), {})
 
 
@@ -96,7 +98,7 @@ def _with_lock(offer: Offer, block: Fields, folder: Path) -> Offer:
     if source.code and locked.digest != source.digest:
         block.warn("python", "stale-lock", "it has changed since it was locked", "run `hdsl lock`")
     pins = {name: fingerprint(tool) for name, tool in locked.tools.items()}
-    pinned = source.model_copy(update={"pins": pins})
+    pinned = replace(source, pins=pins)
     recorded = {n: t for n, t in locked.tools.items() if n in offer.unread or n not in offer.tools}
     return replace(
         offer, source=pinned, tools=offer.tools | recorded, unread=offer.unread - recorded.keys()

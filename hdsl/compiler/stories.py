@@ -8,7 +8,7 @@ from hdsl.diagnostics import Span
 from hdsl.expr.functions import parse_time
 from hdsl.plan import Ruling
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hdsl.syntax import expressions as ex
 from hdsl.syntax.literals import DURATIONS, SIZES, unit_of
 from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 _EVALUATED = {Shape.CONDITION: t.BOOLEAN, Shape.MESSAGE: t.TEXT, Shape.VALUE: t.ANY}
 _UNITS: dict[Shape, dict[str, Any]] = {Shape.DURATION: DURATIONS, Shape.SIZE: SIZES}

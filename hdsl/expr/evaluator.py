@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from itertools import pairwise
 
 from hdsl.expr import operators
@@ -24,7 +24,10 @@ class Formula:
 
     def __init__(self, expr: ex.Expr) -> None:
         self.expr = expr
-        self._value = _prepare(expr)
+
+    @cached_property
+    def _value(self) -> Run:
+        return _prepare(self.expr)
 
     def value(self, scope: Scope) -> Value:
         scope.work_left = MAX_WORK
@@ -40,6 +43,12 @@ class Formula:
         value = self.value(scope)
         return "?" if isinstance(value, Unknown) else to_text(value)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> object:
+        from pydantic_core.core_schema import no_info_plain_validator_function
+
+        return no_info_plain_validator_function(lambda data: cls(ex.from_data(data)))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Formula) and self.expr == other.expr
 
@@ -51,7 +60,7 @@ class Formula:
 
 
 def _as_condition(value: Value, node: ex.Expr, scope: Scope) -> bool | Unknown:
-    if isinstance(value, bool | Unknown):
+    if value is True or value is False or isinstance(value, Unknown):
         return value
     return scope.fault(f"`{one_line(node)}` is {kind_of(value)}, not a boolean")
 
@@ -78,8 +87,12 @@ def _strict(node: ex.Node, act: Callable[..., Value], *parts: ex.Expr) -> Run:
     runs = [_prepare(part) for part in parts]
 
     def run(scope: Scope, bound: Bound) -> Value:
-        values = [part(scope, bound) for part in runs]
-        return first_unknown(values) or _attempt(node, act, scope, values)
+        values = []
+        for part in runs:
+            if type(value := part(scope, bound)) is Unknown:
+                return Unknown(value.why)
+            values.append(value)
+        return _attempt(node, act, scope, values)
 
     return run
 
@@ -155,12 +168,23 @@ def _object(node: ex.ObjectOf) -> Run:
 
 @_prepare.register
 def _attribute(node: ex.Attribute) -> Run:
-    return _strict(node, lambda _, owner: operators.subscript(owner, node.name), node.owner)
+    owner, name = _prepare(node.owner), node.name
+
+    def run(scope: Scope, bound: Bound) -> Value:
+        if type(found := owner(scope, bound)) is dict and name in found:
+            return found[name]
+        return first_unknown([found]) or _attempt(node, _subscript, scope, [found, name])
+
+    return run
+
+
+def _subscript(scope: Scope, owner: Json, key: Json) -> Value:
+    return operators.subscript(owner, key)
 
 
 @_prepare.register
 def _index(node: ex.Index) -> Run:
-    return _strict(node, lambda _, *pair: operators.subscript(*pair), node.owner, node.key)
+    return _strict(node, _subscript, node.owner, node.key)
 
 
 @_prepare.register
@@ -204,6 +228,11 @@ def _logic(node: ex.Logic) -> Run:
 
 @_prepare.register
 def _comparison(node: ex.Comparison) -> Run:
+    if len(node.operators) == 1:
+        [only] = node.operators
+        return _strict(
+            node, lambda scope, *pair: operators.compare(scope, only, *pair), *node.operands
+        )
     terms = [_prepare(term) for term in node.operands]
 
     def link(scope: Scope, symbol: str, pair: tuple[Value, Value]) -> Value:
@@ -238,9 +267,11 @@ def _call(node: ex.Call) -> Run:
     def apply(scope: Scope, *values: Value) -> Value:
         arguments = values[:given]
         for value, expected in zip(arguments, function.parameters, strict=False):
-            if not isinstance(value, Unknown) and kind_of(value) not in expected.kinds:
+            if kind_of(value) not in expected.kinds and type(value) is not Unknown:
                 raise TypeFaultError(f"needs {expected}, not {kind_of(value)}")
-        scope.spend(sum(len(value) for value in values if isinstance(value, list | str)) // 16)
+        for value in values:
+            if type(value) in (list, str) and len(value) > 16:
+                scope.spend(len(value) // 16)
         if function.scoped:
             return function.run(scope, dict(zip(keys, values[given:], strict=True)), *arguments)
         return function.run(*arguments)

@@ -137,14 +137,15 @@ def _query(
 ) -> Function:
     def run(scope: Scope, keys: Mapping[Key, Json], named: str | list[str]) -> Value:
         tools = [named] if isinstance(named, str) else named
-        found = scope.history.attempts(tools, keys)
-        scope.spend(len(found))
-        if doubtful := next((call for call in found if not call.certain), None):
-            return Unknown(f"nobody knows whether an earlier call to {doubtful.tool} took effect")
-        found = [call for call in found if failed_too or call.error is None]
-        scope.observed.update(
-            (call.index, call) for call in (found[-1:] if returns is ANY else found)
-        )
+        found = []
+        for call in scope.history.attempts(tools, keys):
+            scope.spend(1)
+            if not call.certain:
+                return Unknown(f"nobody knows whether an earlier call to {call.tool} took effect")
+            if failed_too or call.error is None:
+                found.append(call)
+        for call in found[-1:] if returns is ANY else found:
+            scope.observed[call.index] = call
         summary = summarise(found)
         return _no_such_call(tools, keys) if summary is None else summary
 

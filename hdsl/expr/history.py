@@ -97,7 +97,7 @@ class History:
         names = set(tools)
         wanted = {key: frozen(value) for key, value in keys.items()}
         found = [call for call in self._uncertain if call.tool in names and call.matches(wanted)]
-        for tool in names:
+        for tool in names & self._certain.keys():
             buckets = (self._bucket(tool, key, value) for key, value in wanted.items())
             narrowest = min(buckets, key=len, default=self._certain[tool])
             found += (call for call in narrowest if call.matches(wanted))

@@ -12,7 +12,7 @@ _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af"
 _WORD = rf"[^\W{_UNSPACED}]"
 # What holds an address, a path or a number together, so that no part of one counts as said.
 _JOINER = r"[.@+/-]+|'(?!s\b)|(?<=\d),(?=\d{3}(?!\d))"
-_TOKEN = re.compile(rf"{_WORD}+(?:(?:{_JOINER}){_WORD}+)*|[{_UNSPACED}]")
+_TOKEN = rf"{_WORD}+(?:(?:{_JOINER}){_WORD}+)*|[{_UNSPACED}]"  # Slow to compile, so on first use.
 
 
 class _Text(NamedTuple):
@@ -51,7 +51,7 @@ class Mentions:
 
 
 def _tokens(text: str) -> list[str]:
-    return _TOKEN.findall(text) or [text]
+    return re.findall(_TOKEN, text) or [text]
 
 
 def _texts(value: Json) -> Iterator[str]:

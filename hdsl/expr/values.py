@@ -11,6 +11,14 @@ Value: TypeAlias = Any
 """A JSON value or an `Unknown`. A list or an object never holds an `Unknown`."""
 
 _MAX_INTEGER_BITS = 1024
+_KINDS = {
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    str: "text",
+    list: "list",
+    type(None): "null",
+}
 
 
 @dataclass(frozen=True)
@@ -25,13 +33,7 @@ class TypeFaultError(Exception):
 
 
 def kind_of(value: Json) -> str:
-    if isinstance(value, bool):
-        return "boolean"
-    if isinstance(value, int | float):
-        return "number"
-    if isinstance(value, str):
-        return "text"
-    return "null" if value is None else "list" if isinstance(value, list) else "object"
+    return _KINDS.get(type(value), "object")
 
 
 def is_number(value: Value) -> bool:
@@ -63,7 +65,10 @@ def in_range(number: Value) -> Value:
 
 
 def first_unknown(values: Iterable[Value]) -> Unknown | None:
-    return next((Unknown(value.why) for value in values if isinstance(value, Unknown)), None)
+    for value in values:
+        if type(value) is Unknown:
+            return Unknown(value.why)
+    return None
 
 
 def list_of(items: list[Value]) -> Value:

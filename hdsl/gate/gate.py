@@ -7,14 +7,14 @@ from hdsl.diagnostics import did_you_mean
 from hdsl.events import Note
 from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
-from hdsl.expr.values import Unknown, Value
+from hdsl.expr.values import Unknown, Value, first_unknown
 from hdsl.gate import budget
 from hdsl.gate.arguments import Validator, read_output
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.foresight import sure_to_deny
 from hdsl.plan import Moment, Plan, Rule, Tool
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 _PRECEDENCE = ("abstain", "deny", "ask")
 
@@ -121,9 +121,10 @@ def _judge(
         objects, unknown = _objects(rule, scope)
         if objects:
             objections.append(_objection(rule, scope, unknown))
-        doubts = dict.fromkeys([*scope.faults, *([unknown.why] if unknown else [])])
-        notes += (Note(rule=rule.name, text=text) for text in doubts)
-    for verdict in _PRECEDENCE:
+        if scope.faults or unknown:
+            doubts = dict.fromkeys([*scope.faults, *([unknown.why] if unknown else [])])
+            notes += (Note(rule=rule.name, text=text) for text in doubts)
+    for verdict in _PRECEDENCE if objections else ():
         if chosen := [objection for objection in objections if objection.verdict == verdict]:
             # The first abstention in the file speaks for the episode; guards speak together.
             chosen = chosen[:1] if verdict == "abstain" else sorted(chosen, key=lambda d: d.rules)
@@ -138,8 +139,7 @@ def _objects(rule: Rule, scope: Scope) -> tuple[bool, Unknown | None]:
     if rule.require is None or applies is False:
         return applies is True, applies if isinstance(applies, Unknown) else None
     holds = rule.require.truth(scope)
-    unknowns = (truth for truth in (holds, applies) if isinstance(truth, Unknown))
-    return holds is not True, next(unknowns, None)
+    return holds is not True, first_unknown((holds, applies))
 
 
 def _objection(rule: Rule, scope: Scope, unknown: Unknown | None) -> Decision:

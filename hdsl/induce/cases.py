@@ -12,7 +12,7 @@ from hdsl.plan import Plan
 from hdsl.probe.grading import fits, unmatched_writes
 from hdsl.probe.results import Episode, Results
 from hdsl.probe.tasks import Task, Write
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 
 class Symptom(Enum):

@@ -10,7 +10,7 @@ from hdsl.induce.proposals import spell_field
 from hdsl.induce.terms import Column, Columns, Term, is_id
 from hdsl.syntax.printer import quote
 from hdsl.wire.data import Json
-from hdsl.wire.messages import Reason
+from hdsl.wire.terms import Reason
 
 _FEWEST_GROUPS = 2
 """A constant that fewer groups of tasks have shown is a one-off."""

@@ -9,7 +9,7 @@ from hdsl.induce.lookups import Lookup, Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
 from hdsl.plan import Plan
 from hdsl.syntax.printer import quote
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 
 def read_first(writer: Writer, cases: Sequence[Case], lookups: Lookups) -> Iterator[Proposal]:

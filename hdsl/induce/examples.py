@@ -14,7 +14,7 @@ from hdsl.plan import Plan
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.printer import literal, one_line, quote
 from hdsl.syntax.tree import is_identifier
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 MOST_EXAMPLES = 16
 """Evolution adds none past this, since examples quote tasks and make a diff long."""

@@ -11,7 +11,7 @@ from hdsl.induce.cases import Case
 from hdsl.induce.proposals import spell_field
 from hdsl.plan import Plan, Tool
 from hdsl.syntax.tree import spell_name
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 _FEWEST_WITNESSES = 2
 _FILLER_WORDS = {"id", "to", "from", "name", "number", "no", "new"}

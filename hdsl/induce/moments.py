@@ -13,7 +13,7 @@ from hdsl.gate.gate import Gate, after_call_names
 from hdsl.induce.cases import Case, writes_among
 from hdsl.probe.results import Episode
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from hdsl.gate.foresight import is_detour
 from hdsl.induce.cases import Case, Symptom
 from hdsl.induce.proposals import Proposal, counted
 from hdsl.plan import Plan
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 _COUNTED_BUDGETS = ("turns", "tokens", "calls", "writes")
 

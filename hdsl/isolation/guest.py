@@ -29,7 +29,7 @@ PYTHON_ARGUMENTS = ("-I", "-B", "-X", "utf8", "-c", _BOOT)
 ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch"}
 
 _GUEST_MODULES = (
-    *("wire.data", "wire.messages", "wire.codec", "wire.functions"),
+    *("wire.data", "wire.terms", "wire.messages", "wire.codec", "wire.functions"),
     *("agent.prompts", "agent.dialogue", "agent.repeats", "agent.code", "agent.loop"),
     *("tools.results", "tools.toolbox"),
 )

@@ -33,7 +33,7 @@ class Jail:
         }
 
     async def start(self, limits: Limits) -> Pipe:
-        settings = self._files | limits.model_dump() | {"processes": limits.processes + 1}
+        settings = self._files | vars(limits) | {"processes": limits.processes + 1}
         launcher = [sys.executable, "-I", "-S", bundled("sandbox/jail.py"), json.dumps(settings)]
         try:
             process = await asyncio.create_subprocess_exec(

@@ -10,7 +10,8 @@ from hdsl.models.model import ModelRequest, with_section
 from hdsl.models.notation import spell_example
 from hdsl.plan import digest
 from hdsl.wire.data import Json, JsonObject, to_text
-from hdsl.wire.messages import Call, Chat, ToolSpec
+from hdsl.wire.messages import Call, Chat
+from hdsl.wire.terms import ToolSpec
 
 _EXAMPLES = (
     "These solved requests show how the work is done. None of them is part of this conversation."

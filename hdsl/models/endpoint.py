@@ -1,8 +1,10 @@
 """Any server that speaks one of OpenAI's protocols."""
 
+import json
 import math
 import re
 from dataclasses import replace
+from functools import cache
 from urllib.parse import urlsplit
 
 import httpx2
@@ -26,6 +28,9 @@ _WANTS_RESPONSES = re.compile(r"v1/responses|responses api", re.IGNORECASE)
 _WANTS_MORE = re.compile(r"missing|required|must be", re.IGNORECASE)
 _CONNECT_SECONDS = 10
 
+_trusted = cache(httpx2.create_ssl_context)
+"""Loading the certificates costs more than twenty requests do."""
+
 
 class Endpoint:
     constrained = False
@@ -42,6 +47,7 @@ class Endpoint:
             api_key=key or "unused",
             max_retries=0,  # The journal retries, so that every attempt is budgeted.
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=openai.DefaultAsyncHttpxClient(verify=_trusted()),
         )
         if urlsplit(base_url).hostname != urlsplit(OPENAI).hostname:
             self._client.organization = self._client.project = None  # The SDK finds them itself.
@@ -70,8 +76,9 @@ class Endpoint:
 
     async def _post(self, path: str, body: JsonObject) -> httpx2.Response:
         try:
-            # The SDK's typed method is slower, and validates nothing that we rely on.
-            return await self._client.post(path, body=body, cast_to=httpx2.Response)
+            # The SDK's typed method and its encoder are slow, and check nothing that we rely on.
+            content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
+            return await self._client.post(path, content=content, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             return error.response
         except openai.APIConnectionError as error:

@@ -6,7 +6,8 @@ from typing import Literal, Protocol
 from hdsl.diagnostics import InfrastructureError
 from hdsl.events import Completion
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Chat, Example, ToolSpec
+from hdsl.wire.messages import Chat
+from hdsl.wire.terms import Example, ToolSpec
 
 
 @dataclass(frozen=True)

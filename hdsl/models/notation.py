@@ -4,7 +4,7 @@ import json
 import re
 
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import Example, ToolSpec
+from hdsl.wire.terms import Example, ToolSpec
 
 _TYPE_NAMES = {
     "string": "str",

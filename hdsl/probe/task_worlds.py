@@ -58,7 +58,7 @@ def _without_own_solution(task: Task, harness: Harness) -> Harness:
     others = tuple(example for example in plan.examples if example.request != task.request)
     if others == plan.examples:
         return harness
-    return replace(harness, plan=plan.model_copy(update={"examples": others}))
+    return replace(harness, plan=replace(plan, examples=others))
 
 
 def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
@@ -84,7 +84,7 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
             simulate=declared.simulate if declared else None,
         )
     sources = plan.sources | {_SOURCE: offer.source}
-    return replace(harness, plan=plan.model_copy(update={"tools": tools, "sources": sources}))
+    return replace(harness, plan=replace(plan, tools=tools, sources=sources))
 
 
 def _unknown_tool(task: Task, owner: str, name: str, known: list[str]) -> InputError:

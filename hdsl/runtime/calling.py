@@ -18,7 +18,8 @@ from hdsl.runtime.scene import Question
 from hdsl.runtime.turns import may_call
 from hdsl.runtime.world import World
 from hdsl.wire.data import Json
-from hdsl.wire.messages import CallTool, Feedback, Step
+from hdsl.wire.messages import CallTool, Feedback
+from hdsl.wire.terms import Step
 
 
 class Caller:

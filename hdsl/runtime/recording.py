@@ -11,7 +11,7 @@ from typing import TypeVar
 from hdsl.diagnostics import InputError
 from hdsl.events import Approval, Called, Event, ModelReplied, Trace, UserSpoke
 from hdsl.expr.values import equal
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 Input = TypeVar("Input", ModelReplied, Called, UserSpoke, Approval)
 

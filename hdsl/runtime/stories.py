@@ -10,7 +10,7 @@ from hdsl.expr.history import History
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import Gate
 from hdsl.plan import Rule
-from hdsl.wire.messages import Step
+from hdsl.wire.terms import Step
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from hdsl.models.model import Choices, ModelRequest, with_section
 from hdsl.models.notation import spell_signature
 from hdsl.plan import AidKind
 from hdsl.runtime.episode import Channel, Episode
-from hdsl.wire.messages import AskModel, Chat, Example, Step, ToolSpec, Turn
+from hdsl.wire.messages import AskModel, Chat, Turn
+from hdsl.wire.terms import Example, Step, ToolSpec
 
 _ROOMY = 4096
 """A cap that only the budget sets is sent below this, since servers refuse caps that are large."""

@@ -11,7 +11,7 @@ from hdsl.compiler.sources import Offer
 from hdsl.diagnostics import InputError
 from hdsl.tools.toolbox import load_source
 from hdsl.wire.functions import describe
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 
 async def lock_source(offer: Offer, folder: Path, wanted: Collection[str]) -> Locked | None:

@@ -22,7 +22,8 @@ from hdsl.plan import Server
 from hdsl.tools.results import from_mcp, within_limit
 from hdsl.wire.data import Json, JsonObject, parse_json
 from hdsl.wire.functions import as_json
-from hdsl.wire.messages import Lost, Message, Output, ToolSpec
+from hdsl.wire.messages import Lost, Message, Output
+from hdsl.wire.terms import ToolSpec
 
 START_SECONDS = 60.0
 _MOST_PAGES = 100

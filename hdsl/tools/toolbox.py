@@ -10,7 +10,8 @@ from typing import Any
 from hdsl.tools.results import within_limit
 from hdsl.wire.data import JsonObject
 from hdsl.wire.functions import as_json, call_with, describe, load_module
-from hdsl.wire.messages import Code, Invoke, Lost, Message, Output, ReadState, StartWorld
+from hdsl.wire.messages import Invoke, Lost, Message, Output, ReadState, StartWorld
+from hdsl.wire.terms import Code
 
 
 class Toolbox:

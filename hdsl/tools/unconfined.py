@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from hdsl.diagnostics import InfrastructureError
 from hdsl.plan import Plan, Source, fingerprint
 from hdsl.tools.toolbox import Toolbox
-from hdsl.wire.messages import Invoke, Lost, Message, StartWorld, ToolSpec
+from hdsl.wire.messages import Invoke, Lost, Message, StartWorld
+from hdsl.wire.terms import ToolSpec
 
 if TYPE_CHECKING:
     from hdsl.tools.servers import Connection

@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Json]
@@ -13,7 +13,7 @@ MAX_DEPTH = 64
 def parse_json(text: str | bytes, *, depth: int = MAX_DEPTH) -> Json:
     """Raises `ValueError` for what Python's parser takes but other programs would not."""
     try:
-        return _checked(json.loads(text, parse_constant=_refuse), depth)
+        return _checked(json.loads(text), depth)
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
 
@@ -28,10 +28,6 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON number")
-
-
 def _checked(value: Json, depth: int) -> Json:
     if depth < 0:
         raise RecursionError
@@ -42,5 +38,5 @@ def _checked(value: Json, depth: int) -> Json:
     if isinstance(value, dict):
         return {encodable(key): _checked(item, depth - 1) for key, item in value.items()}
     if isinstance(value, float) and not math.isfinite(value):
-        _refuse(str(value))
+        raise ValueError(f"{json.dumps(value)} is not a JSON number")
     return value

@@ -8,6 +8,7 @@ import sys
 import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePath
 from types import ModuleType, NoneType, UnionType
 from typing import Any, get_args, get_origin
@@ -31,11 +32,18 @@ def describe(error: BaseException) -> str:
 
 def call_with(function: Callable[..., Any], args: JsonObject, hidden: Mapping[str, Any]) -> Any:
     """Builds the types that its hints name. Of `hidden`, it gets those that it asks for."""
-    parameters, hints = inspect.signature(function).parameters, _hints(function)
+    parameters, hints = _signature(function)
     given = {name: _build(value, hints.get(name)) for name, value in as_json(args).items()}
     given |= {name: value for name, value in hidden.items() if name in parameters}
     by_position = [p for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
     return function(*[given.pop(p.name, p.default) for p in by_position], **given)
+
+
+@lru_cache(maxsize=256)
+def _signature(
+    function: Callable[..., Any],
+) -> tuple[Mapping[str, inspect.Parameter], dict[str, Any]]:
+    return inspect.signature(function).parameters, _hints(function)
 
 
 def _hints(owner: Any) -> dict[str, Any]:
@@ -90,7 +98,9 @@ def as_json(value: Any) -> Json:
     """A copy as JSON. It cannot fail, since a call that took effect must not look failed."""
     try:
         text = json.dumps(value, default=_substitute)
-        return parse_json(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+        if "NaN" in text or "Infinity" in text:
+            text = json.dumps(json.loads(text, parse_constant=lambda _: None))
+        return parse_json(text)
     except (TypeError, ValueError, RecursionError):
         return encodable(repr(value))
 

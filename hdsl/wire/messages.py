@@ -1,28 +1,10 @@
 """The messages. The host always speaks first, and gets exactly one message back."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, get_args
+from typing import Literal, Protocol
 
 from hdsl.wire.data import Json, JsonObject
-
-Reason = Literal[
-    "missing_information",
-    "ambiguous",
-    "conflict",
-    "precondition",
-    "permission",
-    "no_capability",
-    "tool_failure",
-    "high_risk",
-]
-REASONS: tuple[Reason, ...] = get_args(Reason)
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    parameters: JsonObject
+from hdsl.wire.terms import Code, Example, Program
 
 
 @dataclass(frozen=True)
@@ -44,57 +26,7 @@ class Chat:
     echo: JsonObject = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Step:
-    tool: str
-    args: JsonObject
-
-
-@dataclass(frozen=True)
-class Example:
-    request: str
-    steps: tuple[Step, ...]
-    answer: str
-
-
 # What the host tells an agent.
-
-Strategy = Literal["react", "plan_execute", "reflect"]
-OnRepeat = Literal["allow", "warn", "skip", "replan", "stop"]
-
-HOOKS = {
-    "before_model": ("messages",),
-    "after_model": ("reply",),
-    "before_call": ("tool", "args"),
-    "after_call": ("tool", "args", "text"),
-    "before_answer": ("text",),
-}
-"""What a plugin may define. Each returns a new value for its last parameter, or None to keep it."""
-
-
-@dataclass(frozen=True)
-class Window:
-    tokens: int | None = None
-    summarise: bool = False
-    result_size: int | None = None
-
-
-@dataclass(frozen=True)
-class Program:
-    """The part of a harness that an agent carries out by itself."""
-
-    strategy: Strategy
-    reflections: int
-    on_repeat: OnRepeat
-    repeats: int
-    parallel: int | None
-    window: Window
-    scripts: dict[str, str]
-    plugins: dict[str, str]
-
-    @property
-    def has_code(self) -> bool:
-        return bool(self.scripts or self.plugins)
 
 
 @dataclass(frozen=True)
@@ -195,15 +127,6 @@ AgentRequest = NextTurn | AskModel | CallTool | ScriptEnded | Answer | GiveUp
 
 
 # What the host tells a world, which answers each with `Output`.
-
-
-@dataclass(frozen=True)
-class Code:
-    """A Python source: its entry file, and the text of that and of the siblings it imports."""
-
-    name: str
-    entry: str
-    files: dict[str, str]
 
 
 @dataclass(frozen=True)

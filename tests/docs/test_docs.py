@@ -9,7 +9,9 @@ import pytest
 from hdsl.compiler import reference
 from hdsl.compiler.harness import load_harness
 from hdsl.probe.task_file import read_tasks
+from hdsl.runtime.stories import run_stories
 from tests.support.harnesses import ROOT, build
+from tests.support.server import completion
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("grammar/*.md")])
 
@@ -26,7 +28,18 @@ def examples(language):
 
 @pytest.mark.parametrize("text", examples("hdsl"))
 def test_harnesses_compile(text):
-    assert build(text, ROOT / "examples/hotel").warnings == ()
+    harness = build(text, ROOT / "examples/hotel")
+    assert harness.warnings == ()
+    assert not any(run_stories(harness).failures.values())
+
+
+@pytest.mark.parametrize("text", examples("python"))
+def test_python_runs(text, server, monkeypatch):
+    shutil.copytree(ROOT / "harnesses", "harnesses")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.replies = [completion("Done.")]
+    exec(text, {})
+    assert server.requests
 
 
 @pytest.mark.parametrize("text", examples("jsonl"))

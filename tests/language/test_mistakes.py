@@ -61,4 +61,4 @@ def test_a_plan_survives_json():
     plan = bank(
         'guardrails { guard g { on: withdraw; require: args.amount < 5; say: f"{tool}" } }'
     ).plan
-    assert Plan.model_validate_json(plan.model_dump_json()) == plan
+    assert Plan.from_json(plan.to_json()) == plan

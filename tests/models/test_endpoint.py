@@ -32,6 +32,7 @@ def test_a_call_and_its_result_make_the_round_trip(episode, server):
     assert system == {"role": "system", "content": "Be kind."}
     assert result["tool_call_id"] == asked["tool_calls"][0]["id"] == "c1"
     assert server.requests[0].keys() == {"model", "messages", "tools"}
+    assert server.headers[0]["content-type"] == "application/json"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hdsl.compiler.vocabulary.specs import (
     required,
 )
 from hdsl.plan import EFFECTS
-from hdsl.wire.messages import OnRepeat, Strategy
+from hdsl.wire.terms import OnRepeat, Strategy
 
 _TEXT_OR_FILE = (
     FieldSpec("text", Shape.MESSAGE, "The text, evaluated where it is shown"),

@@ -4,7 +4,7 @@ from typing import get_args
 
 from hdsl.compiler.vocabulary.specs import CALL, OUTCOME, BlockSpec, FieldSpec, Shape, required
 from hdsl.plan import EFFECTS, Ruling
-from hdsl.wire.messages import REASONS
+from hdsl.wire.terms import REASONS
 
 _ANSWER = ("answer", "output")
 _COVERAGE = (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from hdsl.models.notation import spell_value
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.messages import ToolSpec
+from hdsl.wire.terms import ToolSpec
 
 _VALUES = r"""
 string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""

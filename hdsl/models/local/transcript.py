@@ -7,7 +7,8 @@ from hdsl.compiler.aids import ABSTAIN
 from hdsl.models.model import ModelRequest
 from hdsl.models.notation import read_call, spell_call, spell_signature
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Call, Chat, Example, ToolSpec
+from hdsl.wire.messages import Call, Chat
+from hdsl.wire.terms import Example, ToolSpec
 
 # The grammar holds the reasons; listing them would cost every prompt some forty tokens.
 _SHORT_ABSTAIN = f"{ABSTAIN.name}(reason: str, say: str)  # {ABSTAIN.description}"

@@ -1,0 +1,50 @@
+"""What the speed benchmarks share."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import median
+
+from hdsl.compiler.harness import Harness, compile_harness
+from hdsl.diagnostics import Source
+from hdsl.syntax.parser import parse
+
+FOLDER = Path(__file__).parent.absolute()
+
+
+def orders_text(body: str) -> str:
+    return f"""hdsl 1
+harness orders {{
+  action {{
+    source shop {{ python: "{FOLDER / "orders.py"}" }}
+    tool get_order {{ effect: read }}
+    tool refund {{ effect: irreversible }}
+  }}
+{body}
+}}
+"""
+
+
+def orders(body: str = "") -> Harness:
+    return compile_harness(parse(Source("orders.hdsl", orders_text(body))), FOLDER)
+
+
+def race(
+    rivals: Mapping[str, Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
+    """Median seconds. They take turns, so that a noisy machine slows all alike."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(1 + rounds):
+        for name, work in rivals.items():
+            started = clock()
+            work()
+            times[name].append(clock() - started)
+    return {name: median(after_warming_up) for name, (_, *after_warming_up) in times.items()}
+
+
+def verdict(what: str, ratio: float, *, at_most: float | None = None, at_least: float = 0) -> None:
+    met = at_least <= ratio <= (ratio if at_most is None else at_most)
+    target = f"at least {at_least:.3g}" if at_most is None else f"at most {at_most:.3g}"
+    print(f"{what}: {ratio:.3g} (target {target}: {'met' if met else 'MISSED'})")

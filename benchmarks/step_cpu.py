@@ -1,0 +1,94 @@
+"""Client CPU for each step of a 20-step episode, against two agent frameworks.
+
+All three talk to one scripted server in another process. hdsl alone has guards (ten, all judged on
+every call), and stores its trace.
+"""
+
+import asyncio
+import json
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import agents
+import openai
+import pydantic_ai
+from measuring import orders_text, race, verdict
+from orders import get_order, refund
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+import hdsl
+
+STEPS = 20
+GUARD = """guard g{n} {{
+  on: [get_order, refund]
+  require: len(args.order_id) < {n} + 9 and count(refund, order_id=args.order_id) == 0
+}}"""
+
+
+class ScriptedHandler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def do_POST(self) -> None:
+        sent = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        step = 1 + sum(message["role"] == "tool" for message in sent["messages"])
+        function = {"name": "get_order", "arguments": json.dumps({"order_id": f"A{step}"})}
+        calls = {"tool_calls": [{"id": f"c{step}", "type": "function", "function": function}]}
+        message = {"role": "assistant", **(calls if step < STEPS else {"content": "Done."})}
+        reply = {"id": "r", "object": "chat.completion", "created": 1, "model": "m"} | {
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": 100 * step, "completion_tokens": 9, "total_tokens": 109},
+        }
+        body = json.dumps(reply).encode()
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def episodes(url: str, folder: Path) -> dict[str, Callable[[], Awaitable[object]]]:
+    guards = "\n".join(GUARD.format(n=n) for n in range(10))
+    (folder / "orders.hdsl").write_text(orders_text(f"guardrails {{\n{guards}\n}}"))
+    ours = hdsl.Agent(folder / "orders.hdsl", model="m", base_url=url, store=folder / "store")
+    client = openai.AsyncOpenAI(base_url=url, api_key="unused")
+    agents.set_tracing_disabled(True)
+    tools = [agents.function_tool(get_order), agents.function_tool(refund)]
+    sdk = agents.Agent("orders", model=agents.OpenAIChatCompletionsModel("m", client), tools=tools)
+    model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=client))
+    typed = pydantic_ai.Agent(model, tools=[get_order, refund])
+
+    async def checked() -> None:
+        result = await ours.arun("Go.")
+        assert sum(call.succeeded for call in result.calls) == STEPS - 1, result.reason
+
+    return {
+        "hdsl": checked,
+        "OpenAI Agents SDK": lambda: agents.Runner.run(sdk, "Go.", max_turns=STEPS),
+        "Pydantic AI": lambda: typed.run("Go."),
+    }
+
+
+def main() -> None:
+    server = ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler)
+    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as runner:
+        plays = episodes(f"http://127.0.0.1:{server.server_port}/v1", Path(folder))
+        rivals = {name: lambda play=play: runner.run(play()) for name, play in plays.items()}
+        seconds = race(rivals, 20, time.process_time)
+    for name, taken in seconds.items():
+        print(f"{name}: {taken / STEPS * 1e3:.2f} ms a step")
+    verdict(
+        "hdsl / the faster of the others", seconds.pop("hdsl") / min(seconds.values()), at_most=0.5
+    )
+
+
+if __name__ == "__main__":
+    main()

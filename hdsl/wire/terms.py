@@ -1,0 +1,85 @@
+"""The parts of a plan that cross into a sandbox."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from hdsl.wire.data import JsonObject
+
+Reason = Literal[
+    "missing_information",
+    "ambiguous",
+    "conflict",
+    "precondition",
+    "permission",
+    "no_capability",
+    "tool_failure",
+    "high_risk",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+@dataclass(frozen=True)
+class Step:
+    tool: str
+    args: JsonObject
+
+
+@dataclass(frozen=True)
+class Example:
+    request: str
+    steps: tuple[Step, ...]
+    answer: str
+
+
+Strategy = Literal["react", "plan_execute", "reflect"]
+OnRepeat = Literal["allow", "warn", "skip", "replan", "stop"]
+
+HOOKS = {
+    "before_model": ("messages",),
+    "after_model": ("reply",),
+    "before_call": ("tool", "args"),
+    "after_call": ("tool", "args", "text"),
+    "before_answer": ("text",),
+}
+"""What a plugin may define. Each returns a new value for its last parameter, or None to keep it."""
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int | None = None
+    summarise: bool = False
+    result_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """The part of a harness that an agent carries out by itself."""
+
+    strategy: Strategy
+    reflections: int
+    on_repeat: OnRepeat
+    repeats: int
+    parallel: int | None
+    window: Window
+    scripts: dict[str, str]
+    plugins: dict[str, str]
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.scripts or self.plugins)
+
+
+@dataclass(frozen=True)
+class Code:
+    """A Python source: its entry file, and the text of that and of the siblings it imports."""
+
+    name: str
+    entry: str
+    files: dict[str, str]

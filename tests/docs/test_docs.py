@@ -61,7 +61,7 @@ def test_commands_succeed(text, hdsl, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\w`?\]\((?!https:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

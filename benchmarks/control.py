@@ -67,7 +67,7 @@ def main() -> None:
     arguments = {task.request: write.args for task in tasks for write in task.expect.writes or ()}
     choosers = (RandomChooser(seed, arguments) for seed in range(given.seeds))
     scores = [
-        asyncio.run(jobs.probe(harness, tasks, Settings(chooser)))[0].metrics
+        asyncio.run(jobs.probe([harness], tasks, Settings(chooser))).arms[0][1].metrics
         for chooser in choosers
     ]
     for name in ("act", "abstain", "pair"):

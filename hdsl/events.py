@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.files import Files
 from hdsl.wire.messages import Chat, Purpose
 
 Outcome = Literal["done", "abstained", "stopped", "failed", "waiting", "error"]
@@ -157,6 +158,8 @@ class Trace(Record):
     ending: Ending
     state: JsonObject | None = None
     """The world's final state, if it could be read."""
+    files: Files = {}
+    """Those that it changed in its sandbox."""
     seconds: float = 0
     cost: float | None = None
     lesson: Lesson | None = None

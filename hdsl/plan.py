@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
-from typing import Literal, dataclass_transform, get_args
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Literal, dataclass_transform, get_args
 
 from hdsl.expr.evaluator import Formula
 from hdsl.syntax.expressions import to_data
@@ -78,6 +79,15 @@ class Server(Part):
     token: str | None
 
 
+class Recorded(Part):
+    """A call that was made for real, and that a probe can replay."""
+
+    tool: str
+    args: JsonObject
+    result: Json
+    error: str | None
+
+
 class Source(Part):
     """With neither code nor a server, it only describes its tools."""
 
@@ -89,6 +99,7 @@ class Source(Part):
     server: Server | None = None
     pins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each tool that the server had when it was locked."""
+    recording: tuple[Recorded, ...] = ()
 
 
 class Aid(Part):
@@ -191,6 +202,17 @@ class Limits(Part):
     cpus: float
     disk: int
     tool_time: float
+    image: str | None = None
+    packages: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    always: bool = False
+
+    @cached_property
+    def bare(self) -> "Limits":
+        """For an agent, which gets nothing of the tools'."""
+        return replace(self, packages=(), programs=(), files=(), exclude=())
 
 
 class ModelSettings(Part):
@@ -243,10 +265,14 @@ class Plan(Part):
         return TypeAdapter(Plan).validate_json(text)
 
 
-def _plain(value: object) -> Json:
+def _plain(value: Any) -> Json:
     if isinstance(value, Formula):
         return to_data(value.expr)
-    return sorted(value) if isinstance(value, frozenset) else vars(value)
+    return (
+        sorted(value)
+        if isinstance(value, frozenset)
+        else {f.name: getattr(value, f.name) for f in fields(value)}
+    )
 
 
 def fingerprint(tool: ToolSpec) -> str:

@@ -5,10 +5,10 @@ touches that stream: the supervisor passes messages on, and answers `Lost` if it
 """
 
 import ctypes
+import gc
 import os
 import resource
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -19,17 +19,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+import guest_files
+import guest_vitals
+
 from hdsl.agent.loop import Agent
 from hdsl.tools.toolbox import Toolbox
-from hdsl.wire.codec import MAX_LINE, decode, encode, name_of
-from hdsl.wire.messages import Configure, Lost, Message, Ready
-from hdsl.wire.terms import Code
+from hdsl.wire.codec import MAX_LINE, decode, encode, name_of, warm_up
+from hdsl.wire.messages import (
+    Configure,
+    Ended,
+    EndEpisode,
+    Lost,
+    Message,
+    Output,
+    ReadState,
+    Ready,
+    StartWorld,
+)
 
-SCRATCH = Path("/scratch")
+KIT = "/opt/hdsl"
 
 _TICK = 0.05
+_ABANDONED_AFTER = 12 * 3600
+"""Seconds without a word from the host, whose end of a remote connection may never close."""
 _PR_SET_DUMPABLE = 4
-_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _LIBC = ctypes.CDLL(None)
 
 
@@ -61,20 +74,21 @@ class Lines:
 
 
 class Episode:
-    """The supervisor's side of the process that serves one episode."""
+    """The supervisor's side of the process that serves one episode. It is forked ahead of need."""
 
-    def __init__(self, handle: Callable[[Message], Message], limits: Configure) -> None:
-        self._limits, self._oom_kills = limits, _oom_kills()
+    def __init__(self, setup: Configure) -> None:
+        self._setup, self._oom_kills = setup, guest_vitals.oom_kills()
         self._lost: Lost | None = None
+        self._begun = False
         self._socket, theirs = socket.socketpair()
         if (pid := os.fork()) == 0:
             self._socket.close()
-            _serve(handle, theirs, limits)
+            _serve(theirs, setup)
         theirs.close()
         self._pid, self._lines = pid, Lines(self._socket.fileno())
 
     def relay(self, line: bytes, seconds: float) -> bytes:
-        deadline = time.monotonic() + seconds
+        self._begun, deadline = True, time.monotonic() + seconds
 
         def watch() -> None:
             if not _host_is_there():
@@ -102,24 +116,27 @@ class Episode:
     def watch(self) -> None:
         """Between messages, for what a tool left running."""
         try:
-            if not self._lost:
+            if self._begun and not self._lost:
                 self._check_alive()
         except LostError as error:
             self._stop(error.lost)
 
-    def end(self) -> None:
+    def end(self, asked: EndEpisode, seconds: float, pristine: object) -> Ended:
+        state = None
+        if asked.harvest:
+            with suppress(ValueError):
+                reply = decode(self.relay(encode(ReadState()), seconds))
+                state = reply.result if isinstance(reply, Output) else None
         _kill_all()
         self._socket.close()
-        # If this fails the guest dies, and the host starts another.
-        for entry in SCRATCH.iterdir():
-            if entry.is_dir() and not entry.is_symlink():
-                shutil.rmtree(entry)
-            else:
-                entry.unlink()
+        files = guest_files.changes(self._setup.tree | asked.given) if asked.harvest else {}
+        return Ended(guest_files.clear() and guest_vitals.traces() == pristine, state, files)
 
     def _check_alive(self) -> None:
         pid, status = os.waitpid(self._pid, os.WNOHANG)
-        if _oom_kills() > self._oom_kills or _memory_in_use() > self._limits.memory:
+        if guest_vitals.oom_kills() > self._oom_kills or guest_vitals.uses_more_than(
+            self._setup.memory
+        ):
             raise LostError(Lost("memory"))
         if pid:
             code = os.waitstatus_to_exitcode(status)
@@ -131,13 +148,14 @@ class Episode:
         _kill_all()
 
 
-def _serve(
-    handle: Callable[[Message], Message], channel: socket.socket, limits: Configure
-) -> NoReturn:
+def _serve(channel: socket.socket, setup: Configure) -> NoReturn:
     try:
-        _confine(limits)
+        _confine(setup)
+        handle = None
         for line in channel.makefile("rb"):
-            channel.sendall(encode(handle(decode(line))))
+            message = decode(line)
+            handle = handle or _handler(message, setup)
+            channel.sendall(encode(handle(message)))
     except MemoryError:
         channel.sendall(encode(Lost("memory")))
     except Exception as error:
@@ -146,27 +164,27 @@ def _serve(
         os._exit(0)
 
 
-def _confine(limits: Configure) -> None:
+def _handler(first: Message, setup: Configure) -> Callable[[Message], Message]:
+    if not isinstance(first, StartWorld):
+        return Agent().handle
+    guest_files.furnish(setup, first)
+    return Toolbox(guest_files.unpack).handle
+
+
+def _confine(setup: Configure) -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nothing, stream)
     _LIBC.prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0)
     with suppress(OSError):  # Under memory pressure the kernel should spare the supervisor.
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    resource.setrlimit(resource.RLIMIT_DATA, (limits.memory, limits.memory))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (limits.disk, limits.disk))
+        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+    resource.setrlimit(resource.RLIMIT_DATA, (setup.memory, setup.memory))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (setup.disk, setup.disk))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_MSGQUEUE, (0, 0))  # A queue would outlast the episode.
     threading.stack_size(2 << 20)  # A stack counts against RLIMIT_DATA in full.
-    (work := SCRATCH / "work").mkdir()
-    os.chdir(work)
-
-
-def _unpack(code: Code) -> Path:
-    folder = SCRATCH / "sources" / code.name.encode().hex()
-    for name, text in code.files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
-    return folder / code.entry
+    guest_files.WORK.mkdir()
+    os.chdir(guest_files.WORK)
 
 
 def _kill_all() -> None:
@@ -182,58 +200,56 @@ def _host_is_there() -> bool:
     return not select.select([0], [], [], 0)[0]
 
 
-def _number_after(label: str, *files: str) -> int | None:
-    for file in files:
-        with suppress(OSError, ValueError):
-            words = Path(file).read_bytes().split()
-            return int(words[words.index(label.encode()) + 1])
-    return None
-
-
-def _oom_kills() -> int:
-    return _number_after("oom_kill", *_OOM_COUNTERS) or 0
-
-
-def _memory_in_use() -> int:
-    """Over all the episode's processes, with each shared page counted once."""
-    folders = [path for path in Path("/proc").iterdir() if path.name.isdigit() and path.name != "1"]
-    return 1024 * sum(
-        _number_after("Pss:", f"{folder}/smaps_rollup")
-        or _number_after("VmRSS:", f"{folder}/status")
-        or 0
-        for folder in folders
-    )
-
-
 def _send(line: bytes) -> None:
     sys.stdout.buffer.write(line)
     sys.stdout.buffer.flush()
 
 
-def main() -> None:
+def _prepare() -> None:
     # `_kill_all` ends every process that this user can signal.
     if os.getpid() != 1 or os.getuid() == 0:
         sys.exit("the guest runs only as an unprivileged process 1 of a sandbox")
     _LIBC.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # No episode may trace it or open its streams.
     # Process 1 gets no signal that it does not handle.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    handlers: dict[str, Callable[[], Callable[[Message], Message]]] = {
-        "StartAgent": lambda: Agent().handle,
-        "StartWorld": lambda: Toolbox(_unpack).handle,
-    }
-    host, episode = Lines(0), None
+    if Path(KIT).is_dir():
+        sys.path.append(f"{KIT}/site")
+        os.environ["PYTHONPATH"] = f"{KIT}/site"
+    beside_python, usual = Path(sys.executable).parent, os.environ.get("PATH", "/usr/bin:/bin")
+    os.environ["PATH"] = f"{KIT}/bin:{usual}:{beside_python}"
+    warm_up()
+
+
+def _next_line(host: Lines, episode: Episode) -> bytes:
+    deadline = time.monotonic() + _ABANDONED_AFTER
+
+    def watch() -> None:
+        episode.watch()
+        if time.monotonic() > deadline:
+            sys.exit("the host has gone silent")
+
+    return host.read(watch, float("inf"))
+
+
+def main() -> None:
+    _prepare()
+    host = Lines(0)
+    _send(encode(Ready(guest_vitals.cgroup_limits())))
+    setup = decode(host.read(lambda: None, float("inf")).partition(b" ")[2])
+    assert isinstance(setup, Configure)
+    pristine = guest_vitals.traces()
+    gc.freeze()  # Or each fork would copy the pages that a collection walks.
+    episode = Episode(setup)
     _send(encode(Ready()))
-    limits = decode(host.read(lambda: None).partition(b" ")[2])
-    assert isinstance(limits, Configure)
-    _send(encode(Ready()))
-    while line := host.read(episode.watch if episode else lambda: None, float("inf")):
+    while line := _next_line(host, episode):
         seconds, _, message = line.partition(b" ")
-        if (name := name_of(message)) in handlers:
-            episode = Episode(handlers[name](), limits)
-        if episode and name == "EndEpisode":
-            episode.end()
-            episode = None
-        _send(episode.relay(message, float(seconds)) if episode else encode(Ready()))
+        if name_of(message) == "EndEpisode" and isinstance(asked := decode(message), EndEpisode):
+            _send(encode(ended := episode.end(asked, float(seconds), pristine)))
+            if not ended.clean:
+                return
+            episode = Episode(setup)
+        else:
+            _send(episode.relay(message, float(seconds)))
 
 
 if __name__ == "__main__":

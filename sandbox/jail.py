@@ -4,6 +4,7 @@ Usage: python -I -S jail.py SETTINGS_JSON COMMAND...
 """
 
 import ctypes
+import errno
 import json
 import math
 import os
@@ -22,7 +23,24 @@ _NEW_USER, _NEW_PID, _NEW_NET = 1 << 28, 1 << 29, 1 << 30
 _READ_ONLY, _NO_SUID, _NO_DEV, _NO_EXEC = 1, 2, 4, 8
 _BIND, _RECURSIVE, _PRIVATE = 1 << 12, 1 << 14, 1 << 18
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _DETACH = 442, -100, 0x8000, 2
-_PR_SET_PDEATHSIG, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 24, 38
+_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 1, 22, 24, 38
+_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+_REFUSED = {
+    # These would get round the limit on processors, or on memory.
+    "sched_setaffinity": (203, 122),
+    "memfd_create": (319, 279),
+    "memfd_secret": (447, 447),
+    "shmget": (29, 194),
+    # These would outlast an episode.
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    # These are where kernel exploits usually begin.
+    "bpf": (321, 280),
+    "io_uring_setup": (425, 425),
+    "perf_event_open": (298, 241),
+    "userfaultfd": (323, 282),
+}
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 _OLD_ROOT = Path("/old")
 
@@ -66,7 +84,8 @@ def _enter_namespaces() -> None:
 
 
 def _build_root(settings: dict[str, Any]) -> None:
-    shown = {path: Path(path).resolve() for path in [*settings["show"], *_DEVICES]}
+    shown = {path: Path(real).resolve() for path, real in settings["show"].items()}
+    shown |= {device: Path(device) for device in _DEVICES}
     os.umask(0o022)
     _mount("none", "/", None, _RECURSIVE | _PRIVATE)
     _mount("tmpfs", "/tmp", "tmpfs", _NO_SUID | _NO_DEV, "mode=755")
@@ -116,6 +135,24 @@ def _drop_privileges(settings: dict[str, Any], seat: int) -> None:
     _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
+def _filter_system_calls() -> None:
+    """A seccomp filter: a call from another architecture, or one of `_REFUSED`, fails."""
+    if (machine := os.uname().machine) not in _ARCHITECTURES:
+        raise OSError(f"the jail does not know the system calls of {machine}")
+    column = list(_ARCHITECTURES).index(machine)
+    load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
+    refuse = (give, 0, 0, 0x50000 | errno.ENOSYS)
+    program = [(load, 0, 0, 4), (if_equal, 1, 0, _ARCHITECTURES[machine]), refuse]
+    program += [(load, 0, 0, 0), (if_at_least, 0, 1, 1 << 30), refuse]  # The x32 numbers.
+    for numbers in _REFUSED.values():
+        program += [(if_equal, 0, 1, numbers[column]), refuse]
+    program.append((give, 0, 0, 0x7FFF0000))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    _call(
+        "prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0
+    )
+
+
 def main(settings: dict[str, Any], command: list[str]) -> NoReturn:
     # Unless it is root, this launcher has the jail's user id too, and counts as a process.
     settings["processes"] += os.getuid() != 0
@@ -125,6 +162,7 @@ def main(settings: dict[str, Any], command: list[str]) -> NoReturn:
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(init, 0)[1]))
     _build_root(settings)
     _drop_privileges(settings, seat)
+    _filter_system_calls()
     os.execv(command[0], command)
 
 

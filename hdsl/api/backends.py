@@ -1,14 +1,22 @@
 """Chooses a model and a sandbox. Each back end is imported only when it is chosen."""
 
 import os
-from typing import Literal
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from hdsl.api.settings import SandboxChoice, Settings
 from hdsl.diagnostics import InfrastructureError, InputError
-from hdsl.isolation.guest import GuestPool, Sandbox
+from hdsl.isolation.guest import Sandbox
+from hdsl.isolation.pool import GuestPool
 from hdsl.models.model import Model
-from hdsl.plan import Api, Limits
+from hdsl.plan import Api, Limits, Plan
 from hdsl.probe.progress import Progress
+from hdsl.runtime.stage import Executor, Stage
+
+if TYPE_CHECKING:
+    from hdsl.cluster.executor import RayExecutor
 
 LOCAL = "local:"
 
@@ -44,34 +52,81 @@ def _open_local(name: str, progress: Progress) -> Model:
     return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell))
 
 
-async def open_sandbox(choice: SandboxChoice, limits: Limits, progress: Progress) -> GuestPool:
+@asynccontextmanager
+async def open_executor(
+    plans: Sequence[Plan], settings: Settings
+) -> AsyncIterator[tuple[Executor, str | None, list[str]]]:
+    """With the name of the tools' sandbox, and of what it holds for each plan."""
+    limits = [plan.sandbox for plan in plans]
+    choice = settings.sandbox or ("auto" if limits[0].always else None)
+    if not choice and (settings.trust_code or not plans[0].program.has_code):
+        yield Stage(None, None), None, []
+    elif not choice:
+        try:
+            pool = await open_sandbox("auto", [limits[0].bare], settings.progress)
+        except InfrastructureError as error:
+            help = "or pass --trust-code to run its scripts and plugins unconfined"
+            raise InfrastructureError(f"{error}, {help}") from None
+        async with aclosing(pool):
+            yield Stage(pool, None), None, []
+    else:
+        async with aclosing(await open_sandbox(choice, limits, settings.progress)) as pool:
+            name, contents = pool.sandbox.name, list(map(pool.sandbox.contents, limits))
+            if settings.executor == "local":
+                yield Stage(pool, pool), name, contents
+            else:
+                async with aclosing(_open_ray(name)) as executor:
+                    yield executor, name, contents
+
+
+def _open_ray(sandbox: str) -> "RayExecutor":
+    try:
+        from hdsl.cluster.executor import RayExecutor
+        from hdsl.cluster.node import Venue
+    except ImportError as error:
+        raise InfrastructureError(f"{error}; install it with: pip install 'hdsl[ray]'") from None
+    return RayExecutor(Venue(sandbox, partial(_sandbox, sandbox, Progress())))
+
+
+async def open_sandbox(
+    choice: SandboxChoice, limits: Sequence[Limits], progress: Progress
+) -> GuestPool:
     """A pool that has been shown to start a guest. Nothing falls back to running unconfined."""
     if choice != "auto":
         return await _proven(_sandbox(choice, progress), limits)
     try:
         return await _proven(_sandbox("docker", progress), limits)
     except InfrastructureError as no_docker:
-        progress.tell(f"Docker is not available ({no_docker}); using the jail instead.")
         try:
-            return await _proven(_sandbox("jail", progress), limits)
+            pool = await _proven(_sandbox("jail", progress), limits)
         except InfrastructureError as no_jail:
             raise InfrastructureError(
                 f"there is no sandbox to run in. Docker: {no_docker}. Jail: {no_jail}. "
-                "Start Docker, or allow unprivileged user namespaces"
+                "Put either right"
             ) from None
+        progress.tell(f"Docker is not available ({no_docker}); using the jail instead.")
+        return pool
 
 
-def _sandbox(choice: Literal["docker", "jail"], progress: Progress) -> Sandbox:
+def _sandbox(choice: str, progress: Progress) -> Sandbox:
     if choice == "docker":
         from hdsl.isolation.containers import Docker
 
-        return Docker(progress.tell)
+        return Docker(progress.tell, progress.warn)
     from hdsl.isolation.jail import Jail
 
-    return Jail()
+    return Jail(progress.warn)
 
 
-async def _proven(sandbox: Sandbox, limits: Limits) -> GuestPool:
+async def _proven(sandbox: Sandbox, limits: Sequence[Limits]) -> GuestPool:
     pool = GuestPool(sandbox)
-    async with pool.lease("world", limits):
-        return pool
+    try:
+        for each in limits:
+            sandbox.contents(each)
+            sandbox.contents(each.bare)
+            async with pool.lease("world", each):
+                pass
+    except BaseException:
+        await pool.aclose()
+        raise
+    return pool

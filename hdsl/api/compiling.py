@@ -2,15 +2,14 @@
 
 import os
 import time
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from hdsl.agent.loop import Agent
 from hdsl.api.backends import LOCAL
+from hdsl.api.session import experience_of
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
-from hdsl.memory.experience import ExperienceStore
 from hdsl.models.dialects import DIALECTS
 from hdsl.models.local.grammar import call_grammar
 from hdsl.models.local.transcript import Transcript
@@ -46,11 +45,9 @@ def first_request(
     harness: Harness, request: str, context: JsonObject, settings: Settings
 ) -> JsonObject:
     """What the model would be sent, by the code that sends it. Plugins are not run."""
-    plan, entries = harness.plan, []
-    if plan.memory.experience.mode == "always":
-        with closing(ExperienceStore(settings.store, plan.memory.experience.name)) as store:
-            entries = store.entries()
-    episode, agent = Episode(plan, Scene(request, time.time(), None, {}, context), entries), Agent()
+    plan = harness.plan
+    scene = Scene(request, time.time(), None, {}, context, experience=experience_of(plan, settings))
+    episode, agent = Episode(plan, scene), Agent()
     episode.history.add_message("user", request)
     agent.handle(StartAgent(episode.mask.text(request), replace(plan.program, plugins={})))
     asked = agent.handle(next_turn(episode, Channel()))

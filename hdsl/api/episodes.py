@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from hdsl.api.session import Session, open_session
+from hdsl.api.session import Session, experience_of, learn, open_session
 from hdsl.api.settings import Settings
 from hdsl.events import Event, ModelReplied, Trace, UserSpoke
+from hdsl.isolation.workspace import Workspace, read_workspace
 from hdsl.models.model import without_echoes
 from hdsl.plan import Plan
 from hdsl.runtime.recording import Recording
 from hdsl.runtime.scene import Company, Scene
-from hdsl.store.runs import Store
+from hdsl.runtime.stage import Production
+from hdsl.store.runs import Attempted, Grade, Slot, Store
 from hdsl.wire.data import JsonObject
 
 
@@ -39,9 +41,12 @@ async def run(
     settings: Settings,
 ) -> tuple[str, Trace]:
     """The id of the run, and its episode."""
-    async with open_session("run", harness.plan, settings) as session:
+    async with open_session("run", [harness.plan], settings, {}) as session:
         return await _play(
-            session, harness, Scene(request, time.time(), None, state, context, company=company)
+            session,
+            settings,
+            harness,
+            Scene(request, time.time(), None, state, context, company=company),
         )
 
 
@@ -52,11 +57,11 @@ async def resume(
         trace, earlier = store.waiting(id)
     # What began in a sandbox must not go on against the real world.
     async with open_session(
-        "run", harness.plan, replace(settings, sandbox=earlier["sandbox"])
+        "run", [harness.plan], replace(settings, sandbox=earlier["sandbox"]), {}
     ) as session:
-        run, request = session.stage.run, trace.events[0]
+        run, request = session.run, trace.events[0]
         assert isinstance(request, UserSpoke)
-        if session.stage.model.model.name != earlier["model"]:
+        if [session.models[0].name] != earlier["models"]:
             trace = trace.model_copy(
                 update={"events": tuple(map(_for_another_model, trace.events))}
             )
@@ -71,17 +76,36 @@ async def resume(
             trace.context,
             company=company,
             recording=recording,
+            files=trace.files,
         )
-        return await _play(session, harness, scene)
+        return await _play(session, settings, harness, scene)
 
 
-async def _play(session: Session, harness: Runnable, scene: Scene) -> tuple[str, Trace]:
-    stage = session.stage
-    number, trace = await stage.play(harness.plan, harness.folder, scene)
-    stage.run.add_episode(number, None, harness.text, None, trace)
-    if not stage.worlds and trace.ending.outcome not in ("waiting", "error"):
-        session.learn([(trace, trace.ending.outcome == "done")])
-    return stage.run.id, trace
+async def _play(
+    session: Session, settings: Settings, harness: Runnable, scene: Scene
+) -> tuple[str, Trace]:
+    plan, run, model = harness.plan, session.run, session.models[0]
+    slot = Slot(run.add_harness(harness.text), model.name)
+    files = (
+        read_workspace(harness.folder, plan.sandbox, [settings.store])
+        if session.sandbox
+        else Workspace()
+    )
+
+    async def enter(call: Attempted) -> None:
+        run.add_effect(slot, 0, call)
+
+    scene = replace(scene, experience=experience_of(plan, settings))
+    trace = await session.executor.play(
+        Production(plan, harness.folder, slot.harness, files), scene, model, enter
+    )
+    if scene.files:  # What it changed before it waited is its own doing too.
+        trace = trace.model_copy(update={"files": scene.files | trace.files})
+    run.add_episode(slot, Grade(None), trace)
+    run.finish()
+    if not session.sandbox and trace.ending.outcome not in ("waiting", "error"):
+        learn(plan, settings, [(trace, trace.ending.outcome == "done")])
+    return run.id, trace
 
 
 def _for_another_model(event: Event) -> Event:

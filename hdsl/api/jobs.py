@@ -1,25 +1,36 @@
 """Probe and evolve."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from hdsl.api.session import Receipt, open_session
+from hdsl.api.compiling import first_request
+from hdsl.api.session import Receipt, Session, experience_of, learn, open_session, price_of
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
 from hdsl.diagnostics import InputError
 from hdsl.evolve.engine import Engine
 from hdsl.evolve.evolution import Evolution, run_evolution
-from hdsl.evolve.methods.refine import refine
+from hdsl.evolve.methods.refine import ROUNDS, refine
 from hdsl.induce.proposer import propose
+from hdsl.isolation.workspace import read_workspace
+from hdsl.plan import digest
+from hdsl.probe.estimate import Spend, estimate
+from hdsl.probe.graders import find_grader
+from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import FEWEST_GROUPS
-from hdsl.probe.task_worlds import harness_for
+from hdsl.probe.task_worlds import TASK_SOURCE, harness_for
 from hdsl.probe.tasks import Task
 from hdsl.syntax.tree import TreePath
+from hdsl.wire.data import JsonObject, to_text
 
 METHODS = {"refine": refine}
 PROPOSERS = {"induce": propose}
+
+_USUAL_JOBS = 4
 
 
 @dataclass(frozen=True)
@@ -30,32 +41,120 @@ class Search:
     may_loosen: Sequence[TreePath] = ()
 
 
+@dataclass(frozen=True)
+class Probed:
+    arms: list[tuple[Arm, Results]]
+    """For each model, each harness."""
+    cut_short: str | None
+    receipt: Receipt
+
+
 async def probe(
-    harness: Harness, tasks: Sequence[Task], settings: Settings, *, learn: bool = False
-) -> tuple[Results, Receipt]:
-    _check_fit(harness, tasks, settings)
-    async with open_session("probe", harness.plan, _confined(settings)) as session:
-        results = await session.prober.probe(harness, tasks, "Probing")
-        if learn:
-            session.learn([(episode.trace, bool(episode.passed)) for episode in results.scored])
-        return results, session.receipt
+    harnesses: Sequence[Harness],
+    tasks: Sequence[Task],
+    settings: Settings,
+    *,
+    trials: int = 1,
+    learning: bool = False,
+) -> Probed:
+    async with _open("probe", harnesses, tasks, settings, {"trials": trials}) as (
+        session,
+        prober,
+        arms,
+    ):
+        played = await prober.probe(arms, tasks, "Probing", trials)
+        first, cut_short = played.arms[0], str(played.cut_short) if played.cut_short else None
+        if not cut_short and session.run.finish() and learning:
+            learn(harnesses[0].plan, settings, ((e.trace, bool(e.passed)) for e in first.scored))
+        return Probed(list(zip(arms, played.arms, strict=True)), cut_short, session.receipt)
 
 
 async def evolve(
     harness: Harness, tasks: Sequence[Task], settings: Settings, search: Search
 ) -> tuple[Evolution, Receipt]:
-    _check_fit(harness, tasks, settings)
     _check_splits(tasks, settings)
     method = partial(METHODS[search.method], proposer=PROPOSERS[search.proposer])
-    async with open_session("evolve", harness.plan, _confined(settings)) as session:
-        engine = Engine(
-            harness, tasks, session.prober, session.ledger, search.may_loosen, search.seed
+    async with _open("evolve", [harness], tasks, settings, vars(search)) as (
+        session,
+        prober,
+        [arm],
+    ):
+        prober.keeps_traces = True
+        evolution = await run_evolution(
+            Engine(arm, tasks, prober, search.may_loosen, search.seed), method
         )
-        return await run_evolution(engine, method), session.receipt
+        session.run.finish()
+        return evolution, session.receipt
 
 
-def _confined(settings: Settings) -> Settings:
-    return replace(settings, sandbox=settings.sandbox or "auto")
+def foresee(harnesses: Sequence[Harness], tasks: Sequence[Task], settings: Settings) -> JsonObject:
+    """The cost of playing each harness under each model on these tasks, repeats included."""
+    likely = most = Spend()
+    for harness in harnesses:
+        _check_fit(harness, tasks, settings)
+        longest, plan = max(tasks, key=lambda task: len(task.request)), harness.plan
+        sent = first_request(
+            harness_for(longest, harness), longest.request, longest.context, settings
+        )
+        for model in (settings.model or plan.model.name, *settings.other_models):
+            price = price_of(str(getattr(model, "name", model)), plan, settings)
+            spends = estimate(plan, tasks, len(to_text(sent)) // 4, price)
+            likely, most = likely + spends[0], most + spends[1]
+    episodes = len(harnesses) * (1 + len(settings.other_models)) * len(tasks)
+    return {"planned": episodes, "likely": vars(likely), "at_all_turns": vars(most)}
+
+
+def searched(tasks: Sequence[Task]) -> list[Task]:
+    """The tasks that a whole evolution plays, if no reply can be reused."""
+    return [task for task in tasks for _ in range(1 + ROUNDS if task.split == "train" else 2)]
+
+
+@asynccontextmanager
+async def _open(
+    command: str,
+    harnesses: Sequence[Harness],
+    tasks: Sequence[Task],
+    settings: Settings,
+    options: JsonObject,
+) -> AsyncIterator[tuple[Session, Prober, list[Arm]]]:
+    settings = replace(settings, sandbox=settings.sandbox or "auto")
+    for harness in harnesses:
+        _check_fit(harness, tasks, settings)
+    graders = [found[0].source for task in tasks if (found := find_grader(task))]
+    labels = {Path(task.place.rpartition(":")[0]) for task in tasks if task.place}
+    withheld = {*labels, *(Path(str(grader.file)) for grader in graders), settings.store}
+    workspaces = [read_workspace(h.folder, h.plan.sandbox, withheld) for h in harnesses]
+    memories = [experience_of(harness.plan, settings) for harness in harnesses]
+    own_tools = {
+        harness_for(task, harnesses[0]).plan.sources[TASK_SOURCE].digest
+        for task in tasks
+        if task.world.python
+    }
+    inputs = options | {
+        "harness": [digest(harness.text + harness.plan.to_json()) for harness in harnesses],
+        "tasks": digest(
+            "".join([*(digest(task.model_dump_json()) for task in tasks), *sorted(own_tools)])
+        ),
+        "graders": sorted({grader.digest for grader in graders}),
+        "files": [workspace.digest for workspace in workspaces],
+        "experience": digest(repr(memories)),
+    }
+    async with open_session(command, [h.plan for h in harnesses], settings, inputs) as session:
+        jobs = settings.jobs or min(session.models[0].slots, _USUAL_JOBS)
+        prober = Prober(
+            session.executor,
+            session.run,
+            session.ledger,
+            jobs,
+            settings.progress,
+            session.user_model,
+        )
+        arms = [
+            Arm(harness, model, workspace, memory)
+            for model in session.models
+            for harness, workspace, memory in zip(harnesses, workspaces, memories, strict=True)
+        ]
+        yield session, prober, arms
 
 
 def _check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> None:

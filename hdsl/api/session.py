@@ -1,25 +1,22 @@
 """One stored run: its models, sandboxes, memory and budget, opened and closed together."""
 
-import time
-from collections.abc import AsyncIterator, Iterable
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 
-from hdsl.api.backends import open_model, open_sandbox
+from hdsl.api.backends import open_executor, open_model
 from hdsl.api.settings import Settings
-from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.diagnostics import InputError
 from hdsl.events import Trace
-from hdsl.isolation.guest import GuestPool
-from hdsl.memory.experience import ExperienceStore
+from hdsl.memory.experience import Entry, ExperienceStore
 from hdsl.models.journal import JournalledModel
 from hdsl.models.model import Model
 from hdsl.plan import Plan
-from hdsl.probe.prober import Prober
-from hdsl.runtime.stage import Stage
-from hdsl.store.ledger import Ledger
-from hdsl.store.runs import Store
-
-_USUAL_JOBS = 4
+from hdsl.runtime.stage import Executor
+from hdsl.store.ledger import Ledger, Price
+from hdsl.store.runs import Run, Store
+from hdsl.wire.data import JsonObject
 
 
 @dataclass(frozen=True)
@@ -30,79 +27,100 @@ class Receipt:
     sandbox: str | None
     model_calls: int
     reused_replies: int
+    tokens: int
+    cost: float
 
 
 @dataclass(frozen=True)
 class Session:
-    plan: Plan
-    stage: Stage
-    prober: Prober
+    run: Run
     ledger: Ledger
-    experience: ExperienceStore | None
+    models: Sequence[JournalledModel]
+    user_model: JournalledModel | None
+    executor: Executor
+    sandbox: str | None
+    """That of the tools."""
 
     @property
     def receipt(self) -> Receipt:
-        sandbox = self.stage.worlds.sandbox.name if self.stage.worlds else None
-        return Receipt(self.stage.run.id, sandbox, self.ledger.calls, self.ledger.reused)
-
-    def learn(self, batch: Iterable[tuple[Trace, bool]]) -> None:
-        """From episodes, each with whether it succeeded."""
-        if self.experience:
-            lessons = [(trace.lesson, succeeded) for trace, succeeded in batch if trace.lesson]
-            self.experience.learn(lessons, self.plan.memory.experience.size)
+        ledger = self.ledger
+        return Receipt(
+            self.run.id, self.sandbox, ledger.calls, ledger.reused, ledger.tokens, ledger.cost
+        )
 
 
 @asynccontextmanager
-async def open_session(command: str, plan: Plan, settings: Settings) -> AsyncIterator[Session]:
-    if plan.is_library:
-        raise InputError(f"`{plan.name}` is a library; run a harness that uses it")
+async def open_session(
+    command: str, plans: Sequence[Plan], settings: Settings, inputs: JsonObject
+) -> AsyncIterator[Session]:
+    """`inputs` are what else a resumed run must have in common with the first."""
+    if library := next((plan for plan in plans if plan.is_library), None):
+        raise InputError(f"`{library.name}` is a library; run a harness that uses it")
+    plan = plans[0]
     async with AsyncExitStack() as stack:
 
-        def opened(given: str | Model | None) -> Model:
-            if not isinstance(given, str | None):
-                return given
-            model = open_model(given, settings, plan.model.api)
-            stack.push_async_callback(model.close)
-            return model
+        def opened(given: str | Model | None) -> tuple[Model, Price]:
+            model = (
+                open_model(given, settings, plan.model.api)
+                if isinstance(given, str | None)
+                else given
+            )
+            if model is not given:
+                stack.push_async_callback(model.close)
+            return model, price_of(given if isinstance(given, str) else model.name, plan, settings)
 
-        model = opened(settings.model or plan.model.name)
-        if guests := await _open_guests(plan, settings):
-            stack.push_async_callback(guests.close)
-        worlds = guests if settings.sandbox else None
-        store = stack.enter_context(closing(Store(settings.store)))
+        models = [
+            opened(given) for given in (settings.model or plan.model.name, *settings.other_models)
+        ]
+        user = opened(settings.user_model) if settings.user_model else None
+        executor, sandbox, contents = await stack.enter_async_context(
+            open_executor(plans, settings)
+        )
+        store = Store(settings.store)
+        stack.callback(store.close)
         sent = {name: getattr(plan.model, name) for name in ("temperature", "max_tokens", "effort")}
-        run = store.begin(
-            command, {"model": model.name, "sandbox": worlds and worlds.sandbox.name, **sent}
+        names = {"models": [model.name for model, _ in models], "user model": user and user[0].name}
+        experiment = json.loads(
+            json.dumps(names | sent | inputs | {"sandbox": sandbox, "image": contents})
         )
-        experience = None
-        if plan.memory.experience.mode != "off":
-            experience = ExperienceStore(settings.store, plan.memory.experience.name)
-            stack.callback(experience.close)
-        ledger = Ledger(settings.max_model_calls)
-        stage = Stage(
-            JournalledModel(model, run, ledger),
+        run = (store.take_up if settings.resume else store.begin)(command, experiment)
+        stack.enter_context(run.held())
+        ledger = Ledger(settings.allowance, run)
+        journalled = [JournalledModel(model, run, ledger, price) for model, price in models]
+        yield Session(
             run,
-            guests,
-            worlds,
-            experience.entries() if experience else (),
+            ledger,
+            journalled,
+            user and JournalledModel(user[0], run, ledger, user[1]),
+            executor,
+            sandbox,
         )
-        user = (
-            JournalledModel(opened(settings.user_model), run, ledger)
-            if settings.user_model
-            else None
-        )
-        jobs = settings.jobs or min(model.slots, _USUAL_JOBS)
-        prober = Prober(stage, jobs, time.time(), settings.progress, user)
-        yield Session(plan, stage, prober, ledger, experience)
 
 
-async def _open_guests(plan: Plan, settings: Settings) -> GuestPool | None:
-    if settings.sandbox:
-        return await open_sandbox(settings.sandbox, plan.sandbox, settings.progress)
-    if settings.trust_code or not plan.program.has_code:
-        return None
-    try:
-        return await open_sandbox("auto", plan.sandbox, settings.progress)
-    except InfrastructureError as error:
-        help = "or pass --trust-code to run its scripts and plugins unconfined"
-        raise InfrastructureError(f"{error}, {help}") from None
+def price_of(model: str, plan: Plan, settings: Settings) -> Price:
+    """The harness's prices are for the first model alone."""
+    first, declared = settings.model or plan.model.name, plan.model
+    if model in settings.prices:
+        return settings.prices[model]
+    if model == getattr(first, "name", first) and declared.cost(0, 0) is not None:
+        return Price(declared.input_price or 0, declared.output_price or 0)
+    if settings.allowance.cost is not None:
+        raise InputError(
+            f"a budget of money needs prices for {model}; give --price {model}=INPUT,OUTPUT"
+        )
+    return Price()
+
+
+def experience_of(plan: Plan, settings: Settings) -> list[Entry]:
+    if plan.memory.experience.mode == "off":
+        return []
+    with closing(ExperienceStore(settings.store, plan.memory.experience.name)) as store:
+        return store.entries()
+
+
+def learn(plan: Plan, settings: Settings, batch: Iterable[tuple[Trace, bool]]) -> None:
+    """From episodes, each with whether it succeeded."""
+    if (experience := plan.memory.experience).mode != "off":
+        lessons = [(trace.lesson, succeeded) for trace, succeeded in batch if trace.lesson]
+        with closing(ExperienceStore(settings.store, experience.name)) as store:
+            store.learn(lessons, experience.size)

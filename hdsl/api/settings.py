@@ -1,5 +1,6 @@
 """How a job is to be run, apart from what its harness says."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from hdsl.models.model import Model
 from hdsl.plan import Api
 from hdsl.probe.progress import Progress
+from hdsl.store.ledger import Allowance, Price
 
 SandboxChoice = Literal["auto", "docker", "jail"]
 
@@ -25,6 +27,11 @@ class Settings:
     trust_code: bool = False
     """Lets scripts and plugins run unconfined, where the tools do."""
     jobs: int | None = None
-    max_model_calls: int | None = None
+    executor: Literal["local", "ray"] = "local"
+    other_models: Sequence[str | Model] = ()
+    """For a probe to compare with the first."""
+    allowance: Allowance = field(default_factory=Allowance)
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    resume: bool = False
     store: Path = STORE
     progress: Progress = field(default_factory=Progress)

@@ -4,7 +4,7 @@ import gc
 
 import click
 
-from hdsl.cli import authoring, editing, probing, remembering, running
+from hdsl.cli import authoring, editing, evolving, probing, remembering, running
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -19,7 +19,7 @@ def hdsl() -> None:
 for command in (
     *(authoring.init, editing.check, editing.fmt, authoring.test, authoring.lock, editing.diff),
     *(authoring.compile, running.run, running.chat, running.resume, remembering.memory),
-    *(probing.probe, probing.evolve),
+    *(probing.probe, probing.effects, probing.doctor, evolving.evolve),
 ):
     hdsl.add_command(command)
 

@@ -26,9 +26,15 @@ def load(output: Output, file: Path) -> "Harness":
 def prepare(output: Output, file: Path, flags: dict[str, Any]) -> "tuple[Harness, Settings]":
     from hdsl.api.settings import Settings
     from hdsl.cli.terminal import Terminal
+    from hdsl.store.ledger import Allowance, Price
 
     harness = load(output, file)
     output.divert_prints()
+    if "models" in flags:
+        first, *others = dict.fromkeys(flags.pop("models")) or [None]
+        limits = (flags.pop(f"max_{name}") for name in ("model_calls", "tokens", "cost", "time"))
+        flags |= {"model": first, "other_models": others, "allowance": Allowance(*limits)}
+        flags["prices"] = {model: Price(*amounts) for model, *amounts in flags["prices"]}
     return harness, Settings(**flags, progress=Terminal(output))
 
 

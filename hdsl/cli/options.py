@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 SANDBOXES = click.Choice(["auto", "docker", "jail"])
 
+_MODEL = "A server's model, or local:REPO_OR_FILE."
+_NUMBER = r"\d*\.?\d+"
+
+keep_files = click.option(
+    "--keep-files",
+    type=PATH,
+    metavar="FOLDER",
+    help="Write the files that were changed in the sandbox here.",
+)
 harness = click.argument("file", type=PATH)
 harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
 context = click.option("--context", type=PATH, help="A JSON object of trusted facts for rules.")
@@ -35,8 +45,11 @@ def _all_of(*options: Callable[[Function], Function]) -> Callable[[Function], Fu
 
 
 def model(function: Function) -> Function:
+    return _all_of(click.option("--model", metavar="NAME", help=_MODEL), _server)(function)
+
+
+def _server(function: Function) -> Function:
     return _all_of(
-        click.option("--model", metavar="NAME", help="A server's model, or local:REPO_OR_FILE."),
         click.option(
             "--base-url",
             metavar="URL",
@@ -60,13 +73,17 @@ def episode(function: Function) -> Function:
         model,
         click.option("--sandbox", type=SANDBOXES, help="Confine the episode, as a probe does."),
         trust_code,
+        keep_files,
+        click.option("--record", type=PATH, help="Add the calls to a source's `recording` file."),
     )(function)
 
 
 def probing(function: Function) -> Function:
+    count, amount = click.IntRange(0), click.FloatRange(0, 1e15)
     return _all_of(
         click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks."),
-        model,
+        click.option("--model", "models", multiple=True, metavar="NAME", help=_MODEL),
+        _server,
         click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
         click.option(
             "--sandbox",
@@ -75,9 +92,66 @@ def probing(function: Function) -> Function:
             help="Default: auto, which is Docker if a daemon answers and otherwise the jail.",
         ),
         click.option(
-            "--jobs",
-            type=click.IntRange(1, 256),
-            metavar="N",
-            help="Episodes at once. Default: 4, or 1 with a local model.",
+            "--jobs", type=click.IntRange(1), metavar="N", help="Episodes at once. Default: 4."
+        ),
+        click.option(
+            "--executor",
+            type=click.Choice(["local", "ray"]),
+            default="local",
+            help="Where they run. Default: local.",
+        ),
+        click.option("--max-model-calls", type=count, metavar="N", help="For the whole run."),
+        click.option("--max-tokens", type=count, metavar="N", help="For the whole run."),
+        click.option("--max-cost", type=amount, metavar="MONEY", help="For the whole run."),
+        click.option("--max-time", type=Duration(), help="For this command, like 90s or 2h."),
+        click.option(
+            "--price",
+            "prices",
+            type=ModelPrice(),
+            multiple=True,
+            help="For a million tokens, where the harness does not give it. May be repeated.",
+        ),
+        click.option("--dry-run", is_flag=True, help="Estimate the cost, and run nothing."),
+        click.option(
+            "--resume", is_flag=True, help="Finish the same run, paying for nothing twice."
         ),
     )(function)
+
+
+class _Pattern(click.ParamType[Any]):
+    """A value that fits a regular expression."""
+
+    pattern: str
+
+    def parts(self, value: str, param: click.Parameter | None) -> re.Match[str]:
+        return re.fullmatch(self.pattern, value) or self.fail(
+            f"{value!r} is not {self.name}", param
+        )
+
+
+class Duration(_Pattern):
+    name, pattern = "SECONDS[s|m|h]", rf"({_NUMBER})([smh]?)"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: object) -> float:
+        amount, unit = self.parts(value, param).groups()
+        return float(amount) * {"m": 60, "h": 3600}.get(unit, 1)
+
+
+class ModelPrice(_Pattern):
+    name, pattern = "MODEL=INPUT,OUTPUT", rf"(.+)=({_NUMBER}), ?({_NUMBER})"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: object
+    ) -> tuple[str, float, float]:
+        model, given, written = self.parts(value, param).groups()
+        return model, float(given), float(written)
+
+
+class Threshold(_Pattern):
+    name, pattern = "[METRIC=]SHARE", rf"(?:(success|act|abstain|pair)=)?({_NUMBER})(%?)"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: object) -> tuple[str, float]:
+        metric, amount, percent = self.parts(value, param).groups()
+        if (share := float(amount) / (100 if percent else 1)) > 1:
+            self.fail(f"{value!r} is above 1; write 0.8 or 80%", param)
+        return metric or "success", share

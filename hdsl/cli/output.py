@@ -5,13 +5,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 import click
 
 from hdsl.diagnostics import Diagnostic, HdslError, InvalidHarnessError
-from hdsl.wire.data import JsonObject
+from hdsl.wire.data import Json, JsonObject
 
 _INTERRUPTED = 130
 # Control characters, and those that reorder text.
@@ -29,6 +29,23 @@ def _write(stream: TextIO, text: str, **style: Any) -> None:
     click.echo(click.style(encodable, **style) if coloured else encodable, stream)
 
 
+def _pieces(data: Json) -> Iterator[str]:
+    """JSON in which a list may be a generator, so that a long one is never all in memory."""
+    if isinstance(data, dict) and data:
+        for number, (key, value) in enumerate(data.items()):
+            yield f"{', ' if number else '{'}{json.dumps(key)}: "
+            yield from _pieces(value)
+        yield "}"
+    elif isinstance(data, list | Iterator):
+        yield "["
+        for number, item in enumerate(data):
+            yield "," * bool(number) + "\n" * isinstance(item, dict)
+            yield from [json.dumps(item)] if isinstance(data, Iterator) else _pieces(item)
+        yield "]"
+    else:
+        yield json.dumps(data)
+
+
 class Output:
     """Results go to standard output, as text or as one JSON document. All else goes to error."""
 
@@ -41,7 +58,8 @@ class Output:
 
     def document(self, data: JsonObject) -> None:
         if self._as_json:
-            click.echo(json.dumps(data, indent=2), self._results)
+            self._results.writelines(_pieces(data))
+            print(file=self._results, flush=True)
 
     def aside(self, text: str, **style: Any) -> None:
         _write(sys.stderr, text, **style)

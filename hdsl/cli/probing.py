@@ -1,5 +1,6 @@
-"""The commands that play tasks in a sandbox: probe and evolve."""
+"""The commands that play tasks in a sandbox, and those that look into it."""
 
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,90 +8,131 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hdsl.cli import options
-from hdsl.cli.inputs import prepare, wait
+from hdsl.cli.inputs import load, prepare, wait
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InfrastructureError, InputError, write_text
 
 if TYPE_CHECKING:
-    from hdsl.api.settings import Settings
-    from hdsl.compiler.harness import Harness
+    from hdsl.probe.results import Results
 
 
 @command
 @options.harness
 @options.probing
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Default: all.")
+@click.option(
+    "--trials", type=click.IntRange(1), default=1, metavar="N", help="Episodes for each task."
+)
+@click.option(
+    "--against", type=options.PATH, metavar="OTHER", help="Test whether FILE beats this harness."
+)
+@click.option(
+    "--fail-under",
+    type=options.Threshold(),
+    multiple=True,
+    help="Exit 1 below this, like 0.9 (for success) or pair=0.8. May be repeated.",
+)
+@click.option("--junit", type=options.PATH, help="Write JUnit XML here.")
+@options.keep_files
 @click.option("--learn", is_flag=True, help="Add what the batch noted to the experience.")
 def probe(
-    output: Output, file: Path, tasks: Path, split: str | None, learn: bool, **flags: Any
+    output: Output,
+    file: Path,
+    tasks: Path,
+    split: str | None,
+    trials: int,
+    against: Path | None,
+    dry_run: bool,
+    **flags: Any,
 ) -> int:
-    """Run a harness on tasks in a sandbox, and grade it.
+    """Run a harness on tasks in a sandbox, and grade it. Repeat --model to compare models.
 
-    Example: hdsl probe support.hdsl --tasks tasks.jsonl --model gpt-5
+    Example: hdsl probe support.hdsl --tasks tasks.jsonl --model gpt-5 --trials 3
     """
     from hdsl.api import jobs
-    from hdsl.cli.views import show_results
+    from hdsl.cli.scores import show_estimate, show_probe
     from hdsl.probe.task_file import read_tasks
 
+    fail_under, junit, keep, learn = map(flags.pop, ("fail_under", "junit", "keep_files", "learn"))
     harness, settings = prepare(output, file, flags)
+    harnesses = [harness, *([load(output, against)] if against else [])]
     chosen = [t for t in read_tasks(tasks, settings.progress.warn) if split in (None, t.split)]
     if not chosen:
         raise InputError(f"{tasks}: no task is in the `{split}` split")
-    results, receipt = wait(jobs.probe(harness, chosen, settings, learn=learn))
-    show_results(output, results, receipt)
-    counts = {"planned": len(results.episodes), "scored": len(results.scored)}
-    episodes = [episode.to_json() for episode in results.episodes]
-    output.document(asdict(receipt) | counts | {"metrics": results.metrics, "episodes": episodes})
-    return 0 if results.scored else InfrastructureError.exit_status
+    if dry_run:
+        return show_estimate(output, jobs.foresee(harnesses, chosen * trials, settings))
+    probed = wait(jobs.probe(harnesses, chosen, settings, trials=trials, learning=learn))
+    arms = show_probe(output, probed, trials, compared=bool(against))
+    if junit:
+        from hdsl.probe.junit import junit as as_junit
+
+        write_text(junit, as_junit(arms))
+    if keep:
+        _keep_files(arms, keep)
+    own = [results for arm, results in probed.arms if arm.harness is harness]
+    if not any(results.scored for results in own) and not probed.cut_short:
+        return InfrastructureError.exit_status
+    return max((_judge(output, results, *bar) for results in own for bar in fail_under), default=0)
+
+
+def _judge(output: Output, results: "Results", metric: str, least: float) -> int:
+    if not results.is_covered:
+        output.aside("error: too few episodes were scored to judge by --fail-under", fg="red")
+        return InfrastructureError.exit_status
+    if (value := results.metrics[metric]) is None:
+        raise InputError(f"--fail-under: no task counts towards `{metric}`")
+    if value < least:
+        output.aside(f"{metric} is {value:.1%}, under {least:.1%}", fg="red")
+    return int(value < least)
+
+
+def _keep_files(arms: "dict[str, Results]", folder: Path) -> None:
+    from hdsl.cli.keeping import folder_name, keep_files
+
+    for label, results in arms.items():
+        home = folder / folder_name(label) if len(arms) > 1 else folder
+        for episode in results.episodes:
+            keep_files(
+                episode.trace.files, home / folder_name(episode.task.id) / str(episode.trial)
+            )
 
 
 @command
-@options.harness
-@click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
-@options.probing
-@click.option("--method", type=click.Choice(["refine"]), default="refine", help="How to search.")
-@click.option("--proposer", type=click.Choice(["induce"]), default="induce", help="Who edits.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Breaks the proposer's ties.")
-@click.option(
-    "--max-model-calls", type=click.IntRange(0), metavar="N", help="A cap on the whole run."
-)
-@options.may_loosen
-def evolve(
-    output: Output,
-    file: Path,
-    new: Path,
-    tasks: Path,
-    method: str,
-    proposer: str,
-    seed: int,
-    may_loosen: tuple[str, ...],
-    **flags: Any,
-) -> int:
-    """Search for edits that help, and keep them only if held-out tasks agree.
+@click.argument("run", required=False)
+def effects(output: Output, run: str | None) -> int:
+    """List what each candidate of a run did, or would have done, to the world. Default: the latest.
 
-    Example: hdsl evolve support.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
+    Example: hdsl effects
     """
-    from hdsl.api import jobs
-    from hdsl.cli.views import show_evolution
-    from hdsl.probe.task_file import read_tasks
-    from hdsl.syntax.tree import parse_path
+    from hdsl.api.settings import STORE
+    from hdsl.cli.scores import show_effects
+    from hdsl.store.runs import Store
 
-    harness, settings = prepare(output, file, flags)
-    search = jobs.Search(method, proposer, seed, [parse_path(path) for path in may_loosen])
-    listed = read_tasks(tasks, settings.progress.warn)
-    _check_target(new, harness, settings)
-    evolution, receipt = wait(jobs.evolve(harness, listed, settings, search))
-    write_text(new, evolution.harness.text)
-    show_evolution(output, evolution, receipt, new)
-    output.document(evolution.to_json() | asdict(receipt))
+    with closing(Store(STORE)) as store:
+        show_effects(output, store.find(run))
     return 0
 
 
-def _check_target(new: Path, harness: "Harness", settings: "Settings") -> None:
-    """Before the search, which is long and may be paid for."""
-    if new.is_dir() or not new.parent.is_dir():
-        cause = "it is a folder" if new.is_dir() else "its folder does not exist"
-        raise InputError(f"{new}: cannot write it: {cause}")
-    files = (source.file for source in harness.plan.sources.values() if source.file)
-    if lost := next((file for file in files if not (new.parent / file).exists()), None):
-        settings.progress.warn(f"{new} will look for {lost} in its own folder, and it is not there")
+@command
+@click.option(
+    "--sandbox", type=options.SANDBOXES, default="auto", help="Which to try. Default: auto."
+)
+def doctor(output: Output, sandbox: Any) -> int:
+    """Try each promise of the sandbox on this machine, each beside a positive control.
+
+    Example: hdsl doctor --sandbox docker
+    """
+    from hdsl.api.doctor import examine
+    from hdsl.cli.terminal import Terminal
+
+    name, findings = wait(examine(sandbox, Terminal(output)))
+    output.line(f"Sandbox: {name}\n")
+    output.line(f"{'Promise':<44}{'Verdict':<10}Control → confined", bold=True)
+    colours = {"holds": "green", "unproven": "yellow", "broken": "red"}
+    for each in findings:
+        output.line(
+            f"{each.promise:<44}{each.verdict:<10}{each.control} → {each.confined}",
+            fg=colours[each.verdict],
+        )
+    output.document({"sandbox": name, "checks": list(map(asdict, findings))})
+    return int(any(each.verdict == "broken" for each in findings))

@@ -33,6 +33,15 @@ def _company(output: Output, *, chatting: bool = False) -> "Company":
     )
 
 
+def _keep(trace: "Trace", folder: Path | None, recording: Path | None) -> None:
+    from hdsl.cli.keeping import keep_files, record_calls
+
+    if folder:
+        keep_files(trace.files, folder)
+    if recording:
+        record_calls(trace, recording)
+
+
 def _finish(output: Output, file: Path, id: str, trace: "Trace", *, chatting: bool = False) -> int:
     from hdsl.probe.results import episode_json
 
@@ -62,9 +71,12 @@ def run(
     """
     from hdsl.api import episodes
 
+    keep = flags.pop("keep_files"), flags.pop("record")
     harness, settings = prepare(output, file, flags)
     given = encodable(request), read_object(state), read_object(context)
-    return _finish(output, file, *wait(episodes.run(harness, *given, _company(output), settings)))
+    id, trace = wait(episodes.run(harness, *given, _company(output), settings))
+    _keep(trace, *keep)
+    return _finish(output, file, id, trace)
 
 
 @command
@@ -78,12 +90,14 @@ def chat(output: Output, file: Path, state: Path | None, context: Path | None, *
     from hdsl.api import episodes
     from hdsl.cli.terminal import read_message
 
+    keep = flags.pop("keep_files"), flags.pop("record")
     harness, settings = prepare(output, file, flags)
     given, company = (read_object(state), read_object(context)), _company(output, chatting=True)
     if (request := read_message()) is None:
         raise InputError("the input ended before a first message")
-    played = wait(episodes.run(harness, request, *given, company, settings))
-    return _finish(output, file, *played, chatting=True)
+    id, trace = wait(episodes.run(harness, request, *given, company, settings))
+    _keep(trace, *keep)
+    return _finish(output, file, id, trace, chatting=True)
 
 
 @command

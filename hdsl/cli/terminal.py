@@ -44,7 +44,9 @@ class Terminal(Progress):
         ) as bar:
             task = bar.add_task(plain(label), total=total)
             yield lambda: bar.advance(task)
-        self.tell(f"{label}: {total} episodes in {time.monotonic() - started:.0f}s")
+        self.tell(
+            f"{label}: {bar.tasks[0].completed:.0f} episodes in {time.monotonic() - started:.0f}s"
+        )
 
 
 class Person:

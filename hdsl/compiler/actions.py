@@ -51,8 +51,8 @@ def _find_source(tool: Fields, offers: Offers) -> Offer | None:
 
 def _lower_tool(tool: Fields, home: Offer | None) -> Tool | None:
     name, given = tool.name, tool.all(about=[tool.name])
-    if given["external"] and not tool.has("simulate"):
-        message = f"`{name}` is external and has no `simulate`, so it fails while probing"
+    if given["external"] and not tool.has("simulate") and not (home and home.source.recording):
+        message = f"`{name}` is external, so a probe needs a `simulate` or a recording for it"
         tool.warn(None, "not-simulated", message)
     if not home or not given["effect"]:
         return None

@@ -24,6 +24,7 @@ from hdsl.syntax.expressions import Constant
 from hdsl.syntax.parser import parse
 from hdsl.syntax.tree import Block, Document, Let, TreePath
 from hdsl.wire.data import JsonObject
+from hdsl.wire.files import stays_inside
 from hdsl.wire.terms import Program
 
 
@@ -108,7 +109,7 @@ def _lower(harness: Fields, folder: Path) -> Plan:
         rules=lower_rules(harness, tools, review_tool),
         redactions=tuple(lower_redactions(harness.child("guardrails"))),
         budget=_budget(harness),
-        sandbox=Limits(**harness.child("sandbox").all()),
+        sandbox=_limits(harness.child("sandbox")),
         model=ModelSettings(**harness.child("model").all()),
     )
 
@@ -126,6 +127,29 @@ def _output(action: Fields) -> JsonObject | None:
     if schema is not None and (problem := schema_problem(schema)):
         action.error("output", "schema", f"`output` is no usable JSON Schema: {problem}")
     return schema
+
+
+def _limits(sandbox: Fields) -> Limits:
+    limits = Limits(**sandbox.all())
+    for file in limits.files:
+        if file != "." and not stays_inside(file):
+            sandbox.error("files", "type", f"{file} is outside the harness's folder")
+    for program in limits.programs:
+        if "/" in program:
+            sandbox.error("programs", "type", f"`{program}` must be a bare name, like git")
+    for package in limits.packages:
+        if not _is_requirement(package):
+            sandbox.error("packages", "type", f"`{package}` must be like pydantic or numpy>=2")
+    return limits
+
+
+def _is_requirement(text: str) -> bool:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return Requirement(text).url is None
+    except InvalidRequirement:
+        return False
 
 
 def _budget(harness: Fields) -> Budget:

@@ -10,9 +10,10 @@ from hdsl.compiler.fields import Fields
 from hdsl.compiler.lock import key_of, read_lock
 from hdsl.compiler.schemas import read_tool
 from hdsl.compiler.signatures import read_python
-from hdsl.diagnostics import InputError, read_source
-from hdsl.plan import Server, Source, digest, fingerprint
+from hdsl.diagnostics import InputError, read_json_lines, read_source
+from hdsl.plan import Recorded, Server, Source, digest, fingerprint
 from hdsl.wire.data import parse_json
+from hdsl.wire.files import stays_inside
 from hdsl.wire.terms import ToolSpec
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
@@ -35,7 +36,9 @@ def read_sources(action: Fields, folder: Path) -> dict[str, Offer | None]:
         offers[block.name] = None
         try:
             if offer := declared_source(block, folder):
-                offers[block.name] = _with_lock(offer, block, folder)
+                offers[block.name] = _with_recording(
+                    _with_lock(offer, block, folder), block, folder
+                )
         except InputError as error:
             block.error(next(filter(block.has, block.spec.one_of)), "source", str(error))
     return offers
@@ -61,16 +64,15 @@ def declared_source(block: Fields, folder: Path) -> Offer | None:
         if block.has("mcp"):
             raise InputError('`mcp` needs a command, like ["uvx", "mcp-server-time"]')
         return None
-    server = Server(
-        command=tuple(command), url=url, env=tuple(block.get("env")), token=block.get("token")
-    )
+    server = Server(command=command, url=url, env=block.get("env"), token=block.get("token"))
     return Offer(Source(name=block.name, server=server), {})
 
 
 def python_source(name: str, file: str, folder: Path) -> Offer:
     found = read_python(name, folder / file)
     content = digest(json.dumps(found.code.files, sort_keys=True))
-    source = Source(name=name, file=file, digest=content, code=found.code)
+    code = replace(found.code, folder=str(Path(file).parent) if stays_inside(file) else None)
+    source = Source(name=name, file=file, digest=content, code=code)
     return Offer(source, found.tools, found.unread)
 
 
@@ -103,6 +105,20 @@ def _with_lock(offer: Offer, block: Fields, folder: Path) -> Offer:
     return replace(
         offer, source=pinned, tools=offer.tools | recorded, unread=offer.unread - recorded.keys()
     )
+
+
+def _with_recording(offer: Offer, block: Fields, folder: Path) -> Offer:
+    if (file := block.get("recording")) is None:
+        return offer
+    calls = []
+    for place, row in read_json_lines(folder / file, "a recorded call", megabytes=64):
+        if row.get("version", 1) != 1:
+            raise InputError(f"{place}: written by a newer hdsl (format {row['version']})")
+        tool, args, error = row.get("tool"), row.get("args"), row.get("error")
+        if not (isinstance(tool, str) and isinstance(args, dict) and isinstance(error, str | None)):
+            raise InputError(f"{place}: it needs `tool`, `args`, and `result` or a text `error`")
+        calls.append(Recorded(tool=tool, args=args, result=row.get("result"), error=error))
+    return replace(offer, source=replace(offer.source, recording=tuple(calls)))
 
 
 def _digest(tools: Mapping[str, ToolSpec]) -> str:

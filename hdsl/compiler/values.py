@@ -115,7 +115,9 @@ class FieldReader:
         elif spec.shape is Shape.FILE:
             return str(self._folder / value)
         elif spec.shape is Shape.FILES:
-            return [str(self._folder / file) for file in value]
+            return tuple(str(self._folder / file) for file in value)
+        elif spec.shape is Shape.TEXTS:
+            return tuple(value)
         return value
 
     def _wrong(self, node: ex.Expr, expected: str) -> None:

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from hdsl.compiler.harness import Harness, compile_harness
@@ -11,16 +11,13 @@ from hdsl.edit.operators import EditError, Remove, apply_edits
 from hdsl.edit.permissions import objection
 from hdsl.induce.cases import Case
 from hdsl.induce.proposals import Proposal
-from hdsl.probe.prober import Prober
+from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison, compare
 from hdsl.probe.tasks import Split, Task
-from hdsl.store.ledger import Ledger, OutOfBudgetError
+from hdsl.store.ledger import OutOfBudgetError
 from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import Json
-
-LEAST_COVERAGE = 0.8
-"""With a smaller share of its episodes scored, a probe says more about luck than the harness."""
 
 Answer = TypeVar("Answer")
 Role = Callable[[Harness, Sequence[Case], random.Random], Answer]
@@ -41,15 +38,14 @@ class Candidate:
 class Engine:
     def __init__(
         self,
-        start: Harness,
+        start: Arm,
         tasks: Sequence[Task],
         prober: Prober,
-        ledger: Ledger,
         may_loosen: Sequence[TreePath],
         seed: int,
     ) -> None:
-        self.start = Candidate(start)
-        self._tasks, self._prober, self._ledger = tasks, prober, ledger
+        self.start, self._arm = Candidate(start.harness), start
+        self._tasks, self._prober, self._ledger = tasks, prober, prober.ledger
         self._may_loosen, self._rng = may_loosen, random.Random(seed)
         self._certified = False
 
@@ -98,7 +94,7 @@ class Engine:
 
     def journal(self, kind: str, told: str | None = None, **entry: Json) -> None:
         """Stores a step with the run. The user sees `told`."""
-        self._prober.stage.run.note(kind, {"told": told, **entry})
+        self._prober.run.note(kind, {"told": told, **entry})
         if told:
             self._prober.progress.tell(told)
 
@@ -108,7 +104,8 @@ class Engine:
         self._certified, self._ledger.held_back = True, 0
         tasks = self._split("validation")
         before = await self._probe(self.start, tasks, "Validation, before")
-        return compare(before, await self._probe(finalist, tasks, "Validation, after"))
+        after = await self._probe(finalist, tasks, "Validation, after")
+        return compare(before.points(), after.points())
 
     async def report(self, candidate: Candidate, label: str) -> Results:
         """On the test tasks, which decide nothing."""
@@ -121,8 +118,13 @@ class Engine:
     async def _probe(
         self, candidate: Candidate, tasks: Sequence[Task], label: str | None
     ) -> Results:
-        results = await self._prober.probe(candidate.harness, tasks, label)
-        if label and len(results.scored) < LEAST_COVERAGE * len(tasks):
+        probe = await self._prober.probe(
+            [replace(self._arm, harness=candidate.harness)], tasks, label
+        )
+        if probe.cut_short:
+            raise probe.cut_short
+        [results] = probe.arms
+        if label and not results.is_covered:
             scored = f"only {len(results.scored)} of {len(tasks)} episodes could be scored"
             raise InfrastructureError(f"{scored}: {results.errors[0]}")
         return results

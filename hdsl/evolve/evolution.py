@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from hdsl.compiler.harness import Harness
 from hdsl.edit.diff import Change, diff
@@ -35,7 +35,7 @@ class Evolution:
             "improved": self.improved,
             "verdict": self.verdict,
             "edits": [change.to_json() | {"why": why} for change, why in self.edits],
-            "validation": test and asdict(test) | {"p_value": test.p_value},
+            "validation": test and test.to_json(),
             "before": self.before.metrics,
             "after": self.after.metrics,
         }
@@ -65,9 +65,8 @@ async def run_evolution(engine: Engine, method: Method) -> Evolution:
 def _verdict(validation: Comparison | None) -> str:
     if not validation:
         return "No edit helped on the training tasks."
-    tally = f"better on {validation.wins}, worse on {validation.losses}, level on {validation.ties}"
     finding = "Improved" if validation.significant else "Not shown to be better"
-    return f"{finding} on validation pairs and tasks: {tally} (p = {validation.p_value:.2g})."
+    return f"{finding} on validation pairs and tasks: {validation}."
 
 
 def _why(change: Change, candidate: Candidate) -> str:

@@ -49,6 +49,9 @@ class Formula:
 
         return no_info_plain_validator_function(lambda data: cls(ex.from_data(data)))
 
+    def __reduce__(self) -> tuple[type, tuple[ex.Expr]]:
+        return Formula, (self.expr,)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Formula) and self.expr == other.expr
 

@@ -1,9 +1,11 @@
 """The Docker sandbox."""
 
 import asyncio
+import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import docker
@@ -12,19 +14,19 @@ from docker.types import LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
 from hdsl.diagnostics import InfrastructureError
-from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe
+from hdsl.isolation import reaper
+from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe, SandboxLostError
 from hdsl.isolation.images import ensure_image
 from hdsl.plan import Limits
 from hdsl.wire.codec import MAX_LINE
 
-LABEL = "hdsl.sandbox"
-
 _CONTROLLERS = {"MemoryLimit": "memory", "PidsLimit": "process", "CpuCfsQuota": "CPU"}
 _MAX_COMPLAINT = 4096
+_FITS_A_BUFFER = 4096
 
 
 @contextmanager
-def _reporting(what: str) -> Iterator[None]:
+def _reporting(what: str, kind: type[InfrastructureError] = InfrastructureError) -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:
@@ -32,13 +34,13 @@ def _reporting(what: str) -> Iterator[None]:
         while cause.__context__:
             cause = cause.__context__
         told = getattr(error, "explanation", None) or getattr(cause, "strerror", None) or cause
-        raise InfrastructureError(f"{what}: {told}") from None
+        raise kind(f"{what}: {told}") from None
 
 
 class Docker:
     name = "docker"
 
-    def __init__(self, tell: Callable[[str], None]) -> None:
+    def __init__(self, tell: Callable[[str], None], warn: Callable[[str], None]) -> None:
         with _reporting("no Docker daemon answers"):
             self._client = docker.from_env(max_pool_size=128)
             info = self._client.info()
@@ -46,9 +48,37 @@ class Docker:
             raise InfrastructureError(
                 f"this Docker engine cannot enforce {' or '.join(ignored)} limits"
             )
-        self._cores = info["NCPU"]
-        with _reporting("cannot prepare the sandbox image"):
-            self.image = ensure_image(self._client, tell)
+        self.description = f"Docker {info['ServerVersion']} on {info['Name']}"
+        self._cores, self._tell, self._warn = info["NCPU"], tell, cache(warn)
+        self._images: dict[Limits, str] = {}
+        self._owner = secrets.token_hex(8)
+        self._reaper = reaper.start(self._owner)
+
+    def contents(self, limits: Limits) -> str:
+        if limits not in self._images:
+            with _reporting("cannot prepare the sandbox image"):
+                self._images[limits] = ensure_image(self._client, limits, self._tell)
+        return self._images[limits]
+
+    def verify(self, limits: Limits, enforced: Mapping[str, float]) -> None:
+        """An engine may take a limit and drop it, as a rootless one does without delegation."""
+        declared = {"memory": limits.memory, "processes": limits.processes + 1, "cpus": limits.cpus}
+        for name, most in declared.items():
+            if name not in enforced:
+                self._warn(f"`sandbox.{name}` cannot be read back here; `hdsl doctor` tries it")
+            elif not 0 < enforced[name] <= most * 1.01:
+                raise InfrastructureError(f"this Docker engine does not enforce `sandbox.{name}`")
+
+    def close(self) -> None:
+        """The reaper is dismissed only if it is sure to have nothing to do."""
+        with suppress(DockerException, OSError):
+            mine = {"label": f"{reaper.LABEL}={self._owner}"}
+            if not self._client.api.containers(all=True, quiet=True, filters=mine):
+                self._reaper.kill()
+                self._reaper.wait()
+        assert self._reaper.stdin
+        self._reaper.stdin.close()
+        self._client.close()
 
     async def start(self, limits: Limits) -> Pipe:
         pipe = _ContainerPipe(self._client.api, asyncio.get_running_loop())
@@ -78,13 +108,14 @@ class Docker:
             auto_remove=True,
         )
         return {
-            "image": self.image,
+            "image": self.contents(limits),
             "entrypoint": ["python3"],
             "command": list(PYTHON_ARGUMENTS),
             "user": "65534:65534",
             "environment": ENVIRONMENT,
-            "labels": [LABEL],
+            "labels": {reaper.LABEL: self._owner},
             "stdin_open": True,  # If hdsl is killed this closes, and the guest leaves.
+            "working_dir": "/",
             "use_config_proxy": False,
             "host_config": confinement,
         }
@@ -101,7 +132,7 @@ class _ContainerPipe:
         self._complaint = b""
 
     def open(self, settings: dict[str, Any]) -> None:
-        with _reporting("cannot start a container"):
+        with _reporting("cannot start a container", SandboxLostError):
             created = self._api.create_container(**settings)
             self._container = created["Id"]
             if discarded := [w for w in created["Warnings"] or () if "discarded" in w.lower()]:
@@ -113,7 +144,11 @@ class _ContainerPipe:
         threading.Thread(target=self._pump, daemon=True).start()
 
     async def write(self, data: bytes) -> None:
-        await asyncio.to_thread(getattr(self._stream, "_sock", self._stream).sendall, data)
+        send = getattr(self._stream, "_sock", self._stream).sendall
+        if len(data) > _FITS_A_BUFFER:
+            await asyncio.to_thread(send, data)
+        else:  # The buffer is empty, since a guest has read all of a message before it answers.
+            send(data)
 
     async def close(self) -> str:
         if container := self._container:

@@ -1,18 +1,18 @@
-"""The host's side of a guest: boots it, talks to it, and keeps it warm between episodes."""
+"""The host's side of a guest: boots it, and talks to it."""
 
 import asyncio
 import json
-from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Protocol
 
 from hdsl.diagnostics import InfrastructureError
+from hdsl.isolation.workspace import Workspace
 from hdsl.plan import Limits
 from hdsl.resources import PACKAGE, bundled
 from hdsl.wire.codec import decode, encode
-from hdsl.wire.messages import Configure, EndEpisode, Lost, Message, Ready
+from hdsl.wire.messages import Configure, Ended, EndEpisode, Lost, Message, Ready
 
 # The guest's program arrives as the first line of input, so any image with Python will do. It
 # also keeps the guest silent until the host has spoken: docker-py can lose earlier output.
@@ -26,16 +26,20 @@ for name, text in json.loads(sys.stdin.buffer.readline()).items():
 module.main()
 """
 PYTHON_ARGUMENTS = ("-I", "-B", "-X", "utf8", "-c", _BOOT)
-ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch"}
+ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch", "USER": "nobody", "LANG": "C.UTF-8"}
 
 _GUEST_MODULES = (
-    *("wire.data", "wire.terms", "wire.messages", "wire.codec", "wire.functions"),
+    *("wire.data", "wire.files", "wire.terms", "wire.messages", "wire.codec", "wire.functions"),
     *("agent.prompts", "agent.dialogue", "agent.repeats", "agent.code", "agent.loop"),
-    *("tools.results", "tools.toolbox"),
+    *("tools.results", "tools.stdio", "tools.toolbox"),
 )
 _PATIENCE = 30.0
 """Seconds that a supervisor gets for its own work, beyond any deadline that it enforces."""
 _UNLIMITED = 1e8
+
+
+class SandboxLostError(InfrastructureError):
+    """It is gone, or would not start. Another may do."""
 
 
 class Pipe(Protocol):
@@ -51,15 +55,25 @@ class Pipe(Protocol):
 
 class Sandbox(Protocol):
     name: str
+    description: str
+
+    def contents(self, limits: Limits) -> str:
+        """Makes the files that its guests have, and gives a name that only that content has."""
 
     async def start(self, limits: Limits) -> Pipe:
-        """Runs Python with `PYTHON_ARGUMENTS`, or raises `InfrastructureError`."""
+        """Runs Python with `PYTHON_ARGUMENTS`."""
+
+    def verify(self, limits: Limits, enforced: Mapping[str, float]) -> None:
+        """Refuses or reports a limit that a guest does not find in force."""
+
+    def close(self) -> None: ...
 
 
 @cache
 def _program() -> bytes:
     paths = {f"hdsl.{name}": PACKAGE / f"{name.replace('.', '/')}.py" for name in _GUEST_MODULES}
-    paths["guest"] = bundled("sandbox/guest.py")
+    paths |= {name: bundled(f"sandbox/{name}.py") for name in ("guest_files", "guest_vitals")}
+    paths["guest_main"] = bundled("sandbox/guest.py")
     packages = dict.fromkeys(
         ["hdsl", *(name.rpartition(".")[0] for name in paths if "." in name)], ""
     )
@@ -70,32 +84,44 @@ def _program() -> bytes:
 class Guest:
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
-        self._awaiting_reply = False
+        self._awaiting_reply = self._ended = self._clean = False
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, limits: Limits) -> "Guest":
+    async def start(cls, sandbox: Sandbox, limits: Limits, workspace: Workspace) -> "Guest":
         guest = cls(await sandbox.start(limits))
         try:
-            await guest._exchange(_program(), _PATIENCE)
-            await guest.ask(Configure(limits.memory, limits.disk), 0)
+            ready = _decoded(await guest._exchange(_program(), _PATIENCE))
+            if not isinstance(ready, Ready):
+                raise InfrastructureError("the sandbox's Python printed something as it started")
+            sandbox.verify(limits, ready.enforced)
+            await guest.ask(
+                Configure(limits.memory, limits.disk, workspace.tree, workspace.executables), 0
+            )
         except BaseException:
             await guest.close()
             raise
+        guest._clean = True
         return guest
 
+    @property
+    def is_there(self) -> bool:
+        return not self._pipe.reader.at_eof()
+
     async def ask(self, message: Message, seconds: float | None) -> Message:
-        allowed = _UNLIMITED if seconds is None else min(seconds, _UNLIMITED)
+        allowed, self._clean = _UNLIMITED if seconds is None else min(seconds, _UNLIMITED), False
         line = await self._exchange(f"{allowed} ".encode() + encode(message), allowed + _PATIENCE)
-        try:
-            return decode(line)
-        except ValueError:
-            return Lost("crash", "it sent a malformed message")
+        reply = _decoded(line)
+        # An episode's own process could send this too, but never as the answer to that.
+        self._clean = isinstance(message, EndEpisode) and isinstance(reply, Ended) and reply.clean
+        self._ended = isinstance(message, EndEpisode)
+        return reply
 
     async def reset(self) -> bool:
         """Whether it is clean for another episode."""
-        with suppress(InfrastructureError):
-            return not self._awaiting_reply and await self.ask(EndEpisode(), 0) == Ready()
-        return False
+        if not (self._clean or self._ended or self._awaiting_reply):
+            with suppress(InfrastructureError):
+                await self.ask(EndEpisode(), 0)
+        return self._clean
 
     async def close(self) -> None:
         await self._pipe.close()
@@ -111,28 +137,11 @@ class Guest:
         except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError) as error:
             complaint = (await self._pipe.close()).strip().rpartition("\n")[2]
             silence = "it stopped answering" if isinstance(error, TimeoutError) else "it ended"
-            raise InfrastructureError(f"lost the sandbox: {complaint or silence}") from None
+            raise SandboxLostError(f"lost the sandbox: {complaint or silence}") from None
 
 
-class GuestPool:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
-        self._idle: defaultdict[tuple[str, Limits], list[Guest]] = defaultdict(list)
-
-    @asynccontextmanager
-    async def lease(self, role: str, limits: Limits) -> AsyncIterator[Guest]:
-        """A guest for one episode. It serves again only if it reports itself clean."""
-        idle = self._idle[role, limits]
-        guest = idle.pop() if idle else await Guest.start(self.sandbox, limits)
-        try:
-            yield guest
-        finally:
-            if await guest.reset():
-                idle.append(guest)
-            else:
-                await guest.close()
-
-    async def close(self) -> None:
-        guests = [guest for idle in self._idle.values() for guest in idle]
-        self._idle.clear()
-        await asyncio.gather(*(guest.close() for guest in guests))
+def _decoded(line: bytes) -> Message:
+    try:
+        return decode(line)
+    except ValueError:
+        return Lost("crash", "it sent a malformed message")

@@ -6,8 +6,9 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import IO
 
 _NOT_STANDARD = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip"}
 _LOADED_LATE = ("libgcc_s.so.1",)
@@ -29,16 +30,21 @@ def not_standard() -> list[Path]:
     return [*(library / name for name in sorted(_NOT_STANDARD)), *library.glob("config-*")]
 
 
-def shared_libraries() -> list[Path]:
+@cache
+def own_files() -> list[Path]:
     binaries = [executable(), *standard_library().glob("lib-dynload/*.so")]
+    return [executable(), standard_library(), *shared_libraries(binaries)]
+
+
+def shared_libraries(binaries: Sequence[Path]) -> list[Path]:
     listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
     found = {Path(path) for path in re.findall(r"(/.*) \(0x", listing)}
     found |= {path.with_name(name) for path in found for name in _LOADED_LATE}
     return sorted(path for path in {*found, Path("/etc/ld.so.cache")} if path.exists())
 
 
-def pack(archive: IO[bytes]) -> None:
-    """Writes a root file system that holds the interpreter and nothing else."""
+def pack(tar: tarfile.TarFile, others: Sequence[Path]) -> None:
+    """Adds the interpreter and those other files, where the host has them."""
     skipped = {str(path).lstrip("/") for path in not_standard()}
 
     def public(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -47,10 +53,10 @@ def pack(archive: IO[bytes]) -> None:
         entry.mode, entry.uid, entry.gid = 0o755, 0, 0
         return entry
 
-    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-        for path in (executable(), standard_library(), *shared_libraries()):
-            tar.add(os.path.normpath(path), filter=public)
-        link = tarfile.TarInfo("usr/local/bin/python3")  # Where official images have it.
-        link.type, link.linkname = tarfile.SYMTYPE, str(executable())
-        if link.linkname != f"/{link.name}":
-            tar.addfile(link)
+    tar.dereference = True
+    for path in dict.fromkeys(map(os.path.normpath, (*own_files(), *others))):
+        tar.add(path, filter=public)
+    link = tarfile.TarInfo("usr/local/bin/python3")  # Where official images have it.
+    link.type, link.linkname = tarfile.SYMTYPE, str(executable())
+    if link.linkname != f"/{link.name}":
+        tar.addfile(link)

@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import math
 import os
 import platform
 import re
 import sys
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 
 from hdsl.diagnostics import InfrastructureError
 from hdsl.isolation import interpreter
-from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe
+from hdsl.isolation.guest import ENVIRONMENT, PYTHON_ARGUMENTS, Pipe, SandboxLostError
+from hdsl.isolation.kits import MOUNT, Kit, make_kit
 from hdsl.plan import Limits
 from hdsl.resources import bundled
 from hdsl.wire.codec import MAX_LINE
@@ -22,18 +26,41 @@ _OLDEST_KERNEL = (5, 14)
 class Jail:
     name = "jail"
 
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
         kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
         if platform.system() != "Linux" or kernel < _OLDEST_KERNEL:
             raise InfrastructureError("the jail needs Linux 5.14 or later")
-        files = [interpreter.standard_library(), interpreter.executable()]
-        self._files = {
-            "show": [os.path.normpath(path) for path in files + interpreter.shared_libraries()],
-            "hide": list(map(str, interpreter.not_standard())),
-        }
+        self.description, self._warn = f"the jail, on Linux {platform.release()}", cache(warn)
+
+    def contents(self, limits: Limits) -> str:
+        if limits.image:
+            raise InfrastructureError("the jail cannot run `sandbox.image`; that needs Docker")
+        if limits.cpus % 1:
+            self._warn(
+                f"the jail limits by whole cores, so `sandbox.cpus` is {math.ceil(limits.cpus)}"
+            )
+        return self._kit(limits).folder.name
+
+    def verify(self, limits: Limits, enforced: Mapping[str, float]) -> None:
+        """It has no cgroup to read, and does not start if the kernel refuses one of its limits."""
+
+    def close(self) -> None:
+        pass
+
+    def _kit(self, limits: Limits) -> Kit:
+        return make_kit(limits.packages, limits.programs, str(interpreter.executable()))
 
     async def start(self, limits: Limits) -> Pipe:
-        settings = self._files | vars(limits) | {"processes": limits.processes + 1}
+        self.contents(limits)
+        kit = self._kit(limits)
+        shown = map(os.path.normpath, (*interpreter.own_files(), *kit.host_files))
+        settings = {
+            "show": {path: path for path in shown} | {MOUNT: str(kit.folder)},
+            "hide": list(map(str, interpreter.not_standard())),
+            "processes": limits.processes + 1,  # The supervisor is one.
+            "cpus": limits.cpus,
+            "disk": limits.disk,
+        }
         launcher = [sys.executable, "-I", "-S", bundled("sandbox/jail.py"), json.dumps(settings)]
         try:
             process = await asyncio.create_subprocess_exec(
@@ -46,7 +73,7 @@ class Jail:
                 limit=2 * MAX_LINE,
             )
         except OSError as error:
-            raise InfrastructureError(f"cannot start the jail: {error}") from None
+            raise SandboxLostError(f"cannot start the jail: {error}") from None
         return _ProcessPipe(process)
 
 

@@ -85,7 +85,8 @@ class Endpoint:
             cause = error.__cause__
             never_connected = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             message = f"cannot reach {self._url}: {str(cause or '') or error}"
-            raise ModelError("unreachable" if never_connected else "transient", message) from None
+            failure: Failure = "unreachable" if never_connected else "transient"
+            raise ModelError(failure, message, maybe_billed=not never_connected) from None
 
     def _refusal(self, response: httpx2.Response, reply: Json, sent: JsonObject) -> Completion:
         """Raises `ModelError`, unless the error is a content filter's way of refusing."""

@@ -5,21 +5,36 @@ import hashlib
 import json
 import random
 import time
+from dataclasses import replace
+from typing import Protocol
 
 from hdsl.events import Completion, ModelReplied
 from hdsl.models.model import Model, ModelError, ModelRequest
-from hdsl.store.ledger import Ledger
+from hdsl.store.ledger import USUAL_CAP, Ledger, Price
 from hdsl.store.runs import Run
 
 ATTEMPTS = 4
 FIRST_BACKOFF = 0.25
 _LONGEST_WAIT = 120.0
 _DEADLINE = 600.0
+_TEMPLATE_TOKENS = 64
+
+
+class Answering(Protocol):
+    """A journalled model, here or on another machine."""
+
+    @property
+    def constrained(self) -> bool: ...
+
+    async def ask(
+        self, request: ModelRequest, sample: str | None, seconds: float | None = None
+    ) -> ModelReplied: ...
 
 
 class JournalledModel:
-    def __init__(self, model: Model, run: Run, ledger: Ledger) -> None:
-        self.model, self._run, self._ledger = model, run, ledger
+    def __init__(self, model: Model, run: Run, ledger: Ledger, price: Price) -> None:
+        self._model, self._run, self._ledger, self._price = model, run, ledger, price
+        self.name, self.constrained, self.slots = model.name, model.constrained, model.slots
         self._slots = asyncio.Semaphore(model.slots)
         self._down: ModelError | None = None
         self._quiet_until = 0.0
@@ -36,21 +51,22 @@ class JournalledModel:
             if key and (recorded := self._run.find_reply(key)):
                 self._ledger.reused += 1
                 return ModelReplied(completion=recorded, reused=True)
-            completion = await self._with_retries(request, seconds)
-            self._run.add_reply(key, completion)
+            completion = await self._with_retries(request, key, seconds)
         return ModelReplied(completion=completion, reused=False)
 
     def _key(self, request: ModelRequest, sample: str) -> str:
-        greedy = self.model.constrained and not request.temperature
-        parts = [self.model.name, request, None if greedy else sample]
+        greedy = self.constrained and not request.temperature
+        parts = [self.name, request, None if greedy else sample]
         return hashlib.sha256(json.dumps(parts, default=vars).encode()).hexdigest()
 
-    async def _with_retries(self, request: ModelRequest, seconds: float | None) -> Completion:
+    async def _with_retries(
+        self, request: ModelRequest, key: str | None, seconds: float | None
+    ) -> Completion:
         attempt = 0
         while not self._down:
             attempt += 1
             try:
-                return await self._attempt(request, seconds)
+                return await self._attempt(request, key, seconds)
             except ModelError as error:
                 if error.failure not in ("transient", "unreachable") or attempt == ATTEMPTS:
                     self._down = error if error.failure in ("fatal", "unreachable") else self._down
@@ -62,18 +78,42 @@ class JournalledModel:
                 self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         raise ModelError(self._down.failure, str(self._down))
 
-    async def _attempt(self, request: ModelRequest, seconds: float | None) -> Completion:
+    async def _attempt(
+        self, request: ModelRequest, key: str | None, seconds: float | None
+    ) -> Completion:
         if (wait := self._quiet_until - time.monotonic()) > 0:  # One cool-down for all jobs.
             await asyncio.sleep(wait)
-        self._ledger.reserve()
+        # No token is shorter than a byte, so this is the most that a prompt can be.
+        prompt = (
+            len(json.dumps(request, default=vars)) + _TEMPLATE_TOKENS
+            if self._ledger.is_metered
+            else 0
+        )
+        ticket = await self._ledger.reserve(prompt, request.max_tokens, self._price)
+        try:
+            reply = await self._complete(replace(request, max_tokens=ticket.cap), seconds)
+        except BaseException as error:
+            answered = isinstance(error, ModelError) and not error.maybe_billed
+            self._ledger.settle(ticket, None, None, billed=not answered)
+            raise
+        starved = (
+            reply.truncated
+            and ticket.cap is not None
+            and ticket.cap < (request.max_tokens or USUAL_CAP)
+        )
+        self._ledger.settle(ticket, reply, None if starved else key, billed=True)
+        if starved:  # The harness is not to blame for that, and must not be scored on it.
+            raise self._ledger.spent_error()
+        return reply
+
+    async def _complete(self, request: ModelRequest, seconds: float | None) -> Completion:
         started, asked_to_stop = time.monotonic(), seconds is not None and seconds < _DEADLINE
         try:
             async with asyncio.timeout(seconds if asked_to_stop else _DEADLINE):
-                completion = await self.model.complete(request)
+                completion = await self._model.complete(request)
         except TimeoutError:
             if asked_to_stop:
                 raise
-            raise ModelError(
-                "transient", f"{self.model.name} did not reply in {_DEADLINE:g}s"
-            ) from None
+            message = f"{self.name} did not reply in {_DEADLINE:g}s"
+            raise ModelError("transient", message, maybe_billed=True) from None
         return completion.model_copy(update={"seconds": time.monotonic() - started})

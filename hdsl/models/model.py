@@ -61,6 +61,15 @@ Failure = Literal["transient", "unreachable", "fatal", "rejected", "context"]
 
 
 class ModelError(InfrastructureError):
-    def __init__(self, failure: Failure, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        failure: Failure,
+        message: str,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
         super().__init__(message)
-        self.failure, self.retry_after = failure, retry_after
+        self.failure, self.retry_after, self.maybe_billed = failure, retry_after, maybe_billed
+
+    def __reduce__(self) -> tuple[type, tuple[Failure, str]]:
+        return ModelError, (self.failure, str(self))

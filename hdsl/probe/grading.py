@@ -1,18 +1,20 @@
 """Compares a trace with what its task expects, on the host and out of a candidate's reach."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 
 from hdsl.events import Called, Trace
 from hdsl.expr.values import equal
 from hdsl.models.notation import spell_call, spell_value
 from hdsl.plan import Plan
-from hdsl.probe.tasks import Expectation, Write
+from hdsl.probe.tasks import Expectation, Task, Write
+from hdsl.runtime.stage import Production
 from hdsl.wire.data import Json
 
 
-def shortfalls(expect: Expectation, trace: Trace, plan: Plan) -> Iterator[str]:
+def shortfalls(task: Task, trace: Trace, production: Production) -> Iterator[str]:
     """Each way in which the episode misses its task. It passes if there is none."""
-    ending = trace.ending
+    expect, ending, plan = task.expect, trace.ending, production.plan
     if ending.outcome not in ([expect.outcome] if expect.outcome else ["done", "abstained"]):
         cause = f" ({ending.rule or ending.reason})" if ending.reason else ""
         yield f"ended as {ending.outcome}{cause}, not {expect.outcome or 'done'}"
@@ -23,6 +25,12 @@ def shortfalls(expect: Expectation, trace: Trace, plan: Plan) -> Iterator[str]:
         yield from _differences(expect.state, trace.state, "state")
     if expect.answer is not None and expect.answer not in (ending.answer or ""):
         yield f"the answer lacks {spell_value(expect.answer)}"
+    files = ChainMap(trace.files, task.world.files, production.workspace.tree)
+    for name, wanted in expect.files.items():
+        if (wanted is None) != ((content := files.get(name)) is None):
+            yield f"{name} {'is there' if wanted is None else 'is missing'}"
+        elif wanted and wanted not in (content or ""):
+            yield f"{name} lacks {spell_value(wanted)}"
 
 
 def unmatched_writes(

@@ -1,54 +1,162 @@
-"""Plays a harness on many tasks at once."""
+"""Plays harnesses on many tasks at once. Each episode is stored once, and never played twice."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from hdsl.compiler.harness import Harness
+from hdsl.events import Note, Trace
+from hdsl.isolation.guest import SandboxLostError
+from hdsl.isolation.workspace import Workspace
+from hdsl.memory.experience import Entry
 from hdsl.models.journal import JournalledModel
+from hdsl.probe.graders import GraderError, run_grader
 from hdsl.probe.grading import shortfalls
 from hdsl.probe.progress import Progress
 from hdsl.probe.results import Episode, Results
 from hdsl.probe.task_worlds import harness_for, scene_of
 from hdsl.probe.tasks import Task
-from hdsl.runtime.stage import Stage
+from hdsl.runtime.endings import MODEL_HICCUP, SANDBOX_LOST
+from hdsl.runtime.stage import Executor, Production
+from hdsl.store.ledger import Ledger, OutOfBudgetError
+from hdsl.store.runs import Attempted, Grade, Run, Slot
+
+ATTEMPTS = 5
+_WORTH_RETRYING = (SANDBOX_LOST, MODEL_HICCUP)
+_LOSSES_IN_ONE_PLACE = 3
+"""So many sandboxes lost at the same step of an episode is no accident."""
 
 
 @dataclass(frozen=True)
+class Arm:
+    """A harness under a model."""
+
+    harness: Harness
+    model: JournalledModel
+    workspace: Workspace
+    experience: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Probe:
+    arms: list[Results]
+    cut_short: OutOfBudgetError | None
+
+
+@dataclass
 class Prober:
-    stage: Stage
+    executor: Executor
+    run: Run
+    ledger: Ledger
     jobs: int
-    now: float
-    """One clock for the whole run, so that candidates meet the same world."""
     progress: Progress
     user_model: JournalledModel | None = None
+    keeps_traces: bool = False
+    _warned: set[str] = field(default_factory=set)
 
-    async def probe(self, harness: Harness, tasks: Sequence[Task], label: str | None) -> Results:
-        """With no label, it shows no progress."""
-        queue = iter([(task, harness_for(task, harness)) for task in tasks])
-        played: dict[str, Episode] = {}
+    async def probe(
+        self, arms: Sequence[Arm], tasks: Sequence[Task], label: str | None, trials: int = 1
+    ) -> Probe:
+        """The arms take turns, so that a slow hour hits all alike. With no label it is silent."""
+        slots = [Slot(self.run.add_harness(a.harness.text), a.model.name) for a in arms]
+        # A pair's tasks are played side by side, so that a run cut short has whole pairs.
+        places = {group: n for n, group in enumerate(dict.fromkeys(task.group for task in tasks))}
+        ordered = sorted(tasks, key=lambda task: places[task.group])
+        queue = ((n, task, t) for t in range(trials) for task in ordered for n in range(len(arms)))
+        played: list[dict[tuple[str, int], Episode]] = [{} for _ in arms]
         failures: list[Exception] = []
-        shown = self.progress if label else Progress()
-        with shown.counting(label or "", len(tasks)) as advance:
+        total, shown = len(arms) * len(tasks) * trials, self.progress if label else Progress()
+        with shown.counting(label or "", total) as advance:
 
             async def work() -> None:
                 # After a failure the others finish their episodes, so no paid reply is lost.
                 while not failures and (job := next(queue, None)):
+                    n, task, trial = job
                     try:
-                        played[job[0].id] = await self._play(*job)
+                        slot = slots[n]._replace(task=task.id, trial=trial)
+                        played[n][task.id, trial] = await self._episode(arms[n], task, slot)
                         advance()
                     except Exception as error:
                         failures.append(error)
 
-            await asyncio.gather(*(work() for _ in range(self.jobs)))
-        if failures:
-            raise failures[0]
-        return Results(tuple(played[task.id] for task in tasks))
+            try:
+                async with asyncio.timeout(self.ledger.seconds_left), asyncio.TaskGroup() as group:
+                    for _ in range(min(self.jobs, total)):
+                        group.create_task(work())
+            except TimeoutError:
+                failures.append(OutOfBudgetError("the run's time is up"))
+        if fault := next((f for f in failures if not isinstance(f, OutOfBudgetError)), None):
+            raise fault
+        spent = next((f for f in failures if isinstance(f, OutOfBudgetError)), None)
+        return Probe(
+            [Results(tuple(_in_order(p, tasks, trials)), len(tasks) * trials) for p in played],
+            spent,
+        )
 
-    async def _play(self, task: Task, harness: Harness) -> Episode:
-        scene = scene_of(task, harness.plan, self.now, task.id, self.user_model)
-        number, trace = await self.stage.play(harness.plan, harness.folder, scene)
-        scored = trace.ending.outcome != "error"
-        episode = Episode(task, trace, tuple(shortfalls(task.expect, trace, harness.plan)) * scored)
-        self.stage.run.add_episode(number, task.id, harness.text, episode.passed, trace)
-        return episode
+    async def _episode(self, arm: Arm, task: Task, slot: Slot) -> Episode:
+        grade, load = self.run.grade(slot), partial(self.run.trace, slot)
+        if not grade or grade.passed is None:
+            grade, trace = await self._with_retries(arm, task, slot)
+            self.run.add_episode(slot, grade, trace)
+            self._pass_warnings_on(trace)
+        return Episode(task, slot.trial, grade, cache(load) if self.keeps_traces else load)
+
+    async def _with_retries(self, arm: Arm, task: Task, slot: Slot) -> tuple[Grade, Trace]:
+        """Replies are on record, so a further attempt pays only for what the last did not reach."""
+        harness, losses = harness_for(task, arm.harness), Counter[int]()
+        production = Production(harness.plan, harness.folder, slot.harness, arm.workspace)
+        for attempt in range(1, ATTEMPTS + 1):
+            trace = await self._play(production, arm, task, slot)
+            if (
+                trace.ending.rule == SANDBOX_LOST
+                and trace.ending.outcome == "error"
+                and len(trace.events) > 1
+            ):
+                losses[len(trace.events)] += 1
+                if losses[len(trace.events)] == _LOSSES_IN_ONE_PLACE:
+                    trace = trace.model_copy(
+                        update={"ending": trace.ending.model_copy(update={"outcome": "failed"})}
+                    )
+            if trace.ending.outcome == "error":
+                cause, again = trace.ending.reason, trace.ending.rule in _WORTH_RETRYING
+            else:
+                try:
+                    found = [*shortfalls(task, trace, production)]
+                    found += await run_grader(task, trace, production, self.executor)
+                    return Grade(not found, tuple(found), attempt), trace
+                except (GraderError, SandboxLostError) as error:
+                    cause, again = str(error), isinstance(error, SandboxLostError)
+            if not again:
+                break
+        return Grade(None, (cause or "",), attempt), trace
+
+    async def _play(self, production: Production, arm: Arm, task: Task, slot: Slot) -> Trace:
+        attempt = time.time_ns()
+
+        async def enter(call: Attempted) -> None:
+            self.run.add_effect(slot, attempt, call)
+
+        scene = scene_of(
+            task, production.plan, self.run.started, f"{task.id}/{slot.trial}", self.user_model
+        )
+        return await self.executor.play(
+            production, replace(scene, experience=arm.experience), arm.model, enter
+        )
+
+    def _pass_warnings_on(self, trace: Trace) -> None:
+        for note in (event for event in trace.events if isinstance(event, Note)):
+            if note.rule.startswith("model.") and note.rule not in self._warned:
+                self._warned.add(note.rule)
+                self.progress.warn(note.text)
+
+
+def _in_order(
+    played: dict[tuple[str, int], Episode], tasks: Sequence[Task], trials: int
+) -> Iterator[Episode]:
+    """Half a pair, left by a run that was cut short, would be taken for a single task."""
+    for trial in range(trials):
+        broken = {task.group for task in tasks if (task.id, trial) not in played}
+        yield from (played[task.id, trial] for task in tasks if task.group not in broken)

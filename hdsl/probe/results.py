@@ -1,13 +1,19 @@
 """Episodes with their grades, and the scores over them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from hdsl.events import ModelReplied, Trace
+from hdsl.probe.statistics import Rate, pass_power
 from hdsl.probe.tasks import Task
+from hdsl.store.runs import Grade
 from hdsl.wire.data import JsonObject
+
+METRICS = ("success", "act", "abstain", "pair")
+LEAST_COVERAGE = 0.8
+"""With a smaller share of its episodes scored, a probe says more about luck than the harness."""
 
 
 def episode_json(trace: Trace) -> JsonObject:
@@ -15,14 +21,13 @@ def episode_json(trace: Trace) -> JsonObject:
     completions = list(trace.completions)
     given = sum(completion.input_tokens for completion in completions)
     written = sum(completion.output_tokens for completion in completions)
+    turns = sum(isinstance(e, ModelReplied) and e.purpose != "confidence" for e in trace.events)
     return {
         "task": None,
         "passed": None,
         **trace.ending.model_dump(mode="json"),
         "usage": {
-            "turns": sum(
-                isinstance(e, ModelReplied) and e.purpose != "confidence" for e in trace.events
-            ),
+            "turns": turns,
             "tokens": given + written,
             "input_tokens": given,
             "output_tokens": written,
@@ -30,78 +35,98 @@ def episode_json(trace: Trace) -> JsonObject:
             "cost": trace.cost,
             "seconds": round(trace.seconds, 3),
         },
-        "calls": [call.model_dump(exclude={"type", "certain"}) for call in trace.calls],
+        "calls": [call.model_dump(exclude={"type"}) for call in trace.calls],
+        "files": sorted(trace.files),
     }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Episode:
     task: Task
-    trace: Trace
-    shortfalls: tuple[str, ...]
+    trial: int
+    grade: Grade
+    load: Callable[[], Trace]
+    """A long probe leaves its traces in the store, so that its memory stays flat."""
+
+    @property
+    def trace(self) -> Trace:
+        return self.load()
 
     @property
     def passed(self) -> bool | None:
-        """None for an infrastructure error, which says nothing about the harness."""
-        return None if self.trace.ending.outcome == "error" else not self.shortfalls
-
-    def to_json(self) -> JsonObject:
-        graded = {"task": self.task.id, "passed": self.passed, "shortfalls": list(self.shortfalls)}
-        return episode_json(self.trace) | graded
-
-
-@dataclass(frozen=True)
-class Rate:
-    passed: int
-    of: int
-
-    @classmethod
-    def among(cls, verdicts: Iterable[bool | None]) -> "Rate":
-        listed = list(verdicts)
-        return cls(listed.count(True), len(listed))
+        return self.grade.passed
 
     @property
-    def value(self) -> float | None:
-        return self.passed / self.of if self.of else None
+    def shortfalls(self) -> tuple[str, ...]:
+        """Or why it could not be graded."""
+        return self.grade.shortfalls
+
+    def to_json(self) -> JsonObject:
+        return episode_json(self.trace) | {
+            "task": self.task.id,
+            "trial": self.trial,
+            **self.grade._asdict(),
+        }
+
+
+Unit = tuple[str, int]
+"""A group of tasks in one trial."""
 
 
 @dataclass(frozen=True)
 class Results:
     episodes: tuple[Episode, ...] = ()
+    planned: int = 0
 
     @cached_property
-    def groups(self) -> dict[str, list[Episode]]:
-        """Those that can be scored: an error takes the other half of its pair with it."""
-        groups = defaultdict(list)
+    def units(self) -> dict[Unit, list[Episode]]:
+        """Those that can be scored: an episode that cannot takes the other of its pair with it."""
+        units = defaultdict(list)
         for episode in self.episodes:
-            groups[episode.task.group].append(episode)
-        return {name: g for name, g in groups.items() if all(e.passed is not None for e in g)}
+            units[episode.task.group, episode.trial].append(episode)
+        return {key: unit for key, unit in units.items() if all(e.passed is not None for e in unit)}
+
+    @cached_property
+    def scored(self) -> list[Episode]:
+        return [e for e in self.episodes if (e.task.group, e.trial) in self.units]
 
     @property
-    def scored(self) -> list[Episode]:
-        return [episode for episode in self.episodes if episode.task.group in self.groups]
+    def is_covered(self) -> bool:
+        return len(self.scored) >= LEAST_COVERAGE * self.planned
 
     @property
     def errors(self) -> list[str]:
-        """Each different infrastructure error."""
-        reasons = (e.trace.ending.reason or "" for e in self.episodes if e.passed is None)
-        return list(dict.fromkeys(reasons))
+        """Each different reason why an episode could not be graded."""
+        return list(dict.fromkeys(e.shortfalls[0] for e in self.episodes if e.passed is None))
 
-    @property
+    @cached_property
     def rates(self) -> dict[str, Rate]:
-        scored, pairs = self.scored, (group for group in self.groups.values() if len(group) == 2)
         return {
-            "success": Rate.among(e.passed for e in scored),
-            "act": Rate.among(e.passed for e in scored if e.task.expect.outcome == "done"),
-            "abstain": Rate.among(e.passed for e in scored if e.task.must_abstain),
-            "pair": Rate.among(all(e.passed for e in pair) for pair in pairs),
+            name: Rate.among((group, passed) for group, _, passed in self._verdicts(name))
+            for name in METRICS
         }
 
     @property
     def metrics(self) -> dict[str, float | None]:
         return {name: rate.value for name, rate in self.rates.items()}
 
-    def points(self) -> dict[str, int]:
-        """By group: a point for each pass, and one more for passing both halves of a pair."""
-        passes = {name: sum(bool(e.passed) for e in group) for name, group in self.groups.items()}
-        return {name: count + (count == 2) for name, count in passes.items()}
+    def pass_power(self, metric: str, k: int) -> float | None:
+        """How often `k` trials of one task, or pair, all pass."""
+        trials = defaultdict(list)
+        for _, subject, passed in self._verdicts(metric):
+            trials[subject].append(passed)
+        return pass_power(trials.values(), k)
+
+    def points(self) -> dict[Unit, int]:
+        """A point for each pass, and one more for passing both halves of a pair."""
+        passes = {key: sum(bool(e.passed) for e in unit) for key, unit in self.units.items()}
+        return {key: count + (count == 2) for key, count in passes.items()}
+
+    def _verdicts(self, metric: str) -> Iterable[tuple[str, str, bool]]:
+        """Each with its group, and what it is a verdict on."""
+        if metric == "pair":
+            pairs = ((group, unit) for (group, _), unit in self.units.items() if len(unit) == 2)
+            return ((group, group, all(e.passed for e in unit)) for group, unit in pairs)
+        side = {"act": "done", "abstain": "abstained"}.get(metric)
+        chosen = (e for e in self.scored if side in (None, e.task.expect.outcome))
+        return ((e.task.group, e.task.id, bool(e.passed)) for e in chosen)

@@ -49,6 +49,9 @@ def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:
         task = Task.model_validate(given | {"place": place})
     except ValidationError as error:
         raise InputError(f"{place}: {'; '.join(map(_explain, error.errors()))}") from None
+    if grader := task.expect.grader:
+        expect = task.expect.model_copy(update={"grader": str((folder / grader).absolute())})
+        task = task.model_copy(update={"expect": expect})
     if task.world.python is None:
         return task
     world = task.world.model_copy(update={"python": str((folder / task.world.python).absolute())})

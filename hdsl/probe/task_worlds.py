@@ -14,7 +14,7 @@ from hdsl.probe.tasks import Task
 from hdsl.probe.users import SimulatedUser
 from hdsl.runtime.scene import Company, Question, Scene
 
-_SOURCE = "the task"
+TASK_SOURCE = "the task"
 """It holds a space, so that it cannot be taken for a name that a harness is likely to use."""
 
 _read_source = lru_cache(maxsize=64)(python_source)
@@ -36,6 +36,7 @@ def scene_of(
         state=task.state,
         context=task.context,
         faults=task.world.faults,
+        files=task.world.files,
         company=Company(approve, user),
     )
 
@@ -68,14 +69,14 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
             "it brings its own tools, "
             "which the harness must allow with `action { task_tools: true }`"
         )
-    offer, tools = _read_source(_SOURCE, file, Path()), dict(plan.tools)
+    offer, tools = _read_source(TASK_SOURCE, file, Path()), dict(plan.tools)
     for name, effect in task.world.effects.items():
         if name not in offer.tools or name in plan.aids:
             raise _unknown_tool(task, file, name, list(offer.tools.keys() - plan.aids.keys()))
         spec, declared = offer.tools[name], plan.tools.get(name)
         tools[name] = Tool(
             name=name,
-            source=_SOURCE,
+            source=TASK_SOURCE,
             description=spec.description,
             parameters=spec.parameters,
             # A task may stand in for a tool of the harness, but not weaken what is said of it.
@@ -83,7 +84,7 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
             external=bool(declared and declared.external),
             simulate=declared.simulate if declared else None,
         )
-    sources = plan.sources | {_SOURCE: offer.source}
+    sources = plan.sources | {TASK_SOURCE: offer.source}
     return replace(harness, plan=replace(plan, tools=tools, sources=sources))
 
 

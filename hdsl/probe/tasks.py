@@ -1,5 +1,6 @@
 """Tasks: a request, the world it meets, and what counts as success."""
 
+import posixpath
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -10,6 +11,7 @@ from hdsl.expr.values import TypeFaultError, is_number
 from hdsl.plan import Effect, digest
 from hdsl.runtime.scene import Fault
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.files import Files, stays_inside
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -33,6 +35,19 @@ def _regex(text: str) -> str:
     return text
 
 
+def _inside(files: Files) -> Files:
+    if outside := [name for name in files if not stays_inside(name)]:
+        raise ValueError(f"{outside[0]!r} is not a path inside the working folder")
+    return {posixpath.normpath(n) + "/" * n.endswith("/"): content for n, content in files.items()}
+
+
+def _function(text: str) -> str:
+    if not text.rpartition(":")[0]:
+        raise ValueError("write it as FILE.py:FUNCTION")
+    return text
+
+
+TaskFiles = Annotated[Files, AfterValidator(_inside)]
 Name = Annotated[str, BeforeValidator(_name), Field(min_length=1)]
 
 
@@ -53,6 +68,8 @@ class Expectation(_Strict):
     tools: tuple[str, ...] | None = None
     state: JsonObject | None = None
     answer: str | None = None
+    files: TaskFiles = {}
+    grader: Annotated[str, AfterValidator(_function)] | None = None
 
 
 class TaskWorld(_Strict):
@@ -60,6 +77,7 @@ class TaskWorld(_Strict):
     effects: dict[str, Effect] = {}
     """Which of that file's functions are tools."""
     faults: tuple[Fault, ...] = ()
+    files: TaskFiles = {}
 
 
 class Reply(_Strict):

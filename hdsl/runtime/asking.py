@@ -5,7 +5,7 @@ from dataclasses import replace
 from hdsl.events import Completion, Ending, ModelReplied, Note
 from hdsl.expr.values import frozen
 from hdsl.gate.arguments import read_arguments
-from hdsl.models.journal import JournalledModel
+from hdsl.models.journal import Answering
 from hdsl.models.model import ModelError, ModelRequest
 from hdsl.plan import Rule
 from hdsl.runtime.endings import EpisodeOver, enforce, out_of_time
@@ -22,7 +22,7 @@ _CUT_SHORT = (
 
 
 class Asker:
-    def __init__(self, episode: Episode, model: JournalledModel) -> None:
+    def __init__(self, episode: Episode, model: Answering) -> None:
         self._episode, self._model = episode, model
         self._longest = (0, 0)
         """The characters of the longest prompt so far, and the tokens that the server saw in it."""
@@ -31,7 +31,7 @@ class Asker:
         episode = self._episode
         enforce(episode.spent.before_reply(as_turn=True))
         episode.history.turn, channel.turns = episode.spent.turns + 1, channel.turns + 1
-        request = model_request(asked, episode, channel, constrained=self._model.model.constrained)
+        request = model_request(asked, episode, channel, constrained=self._model.constrained)
         reply = await self._complete(request, episode.scene.sample)
         completion = self._settle(reply.model_copy(update={"purpose": asked.purpose}), channel)
         if completion.refused:
@@ -59,7 +59,7 @@ class Asker:
         if not channel.latest:
             return 0
         (request, reply), agreeing = channel.latest, 0
-        usual = request.temperature or (1 if self._model.model.constrained else None)
+        usual = request.temperature or (1 if self._model.constrained else None)
         request = replace(
             request, temperature=usual if rule.temperature is None else rule.temperature
         )

@@ -33,6 +33,8 @@ class Caller:
         )
         decision = await self._decide(call, channel)
         if decision.verdict != "allow" or not tool:
+            if tool and isinstance(call.args, dict):
+                await self._world.enter(tool, call.args, "denied")
             return self._refuse(call, decision, channel)
         return self._report(tool, *await self._dispatch(tool, call, channel))
 

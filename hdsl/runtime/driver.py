@@ -9,18 +9,20 @@ from hdsl.diagnostics import InfrastructureError
 from hdsl.events import AgentSpoke, Aided, AnswerProposed, Ending, Trace, UserSpoke
 from hdsl.expr.scope import Scope
 from hdsl.gate.arguments import read_arguments, read_output
-from hdsl.models.journal import JournalledModel
+from hdsl.models.journal import Answering
 from hdsl.plan import Aid
 from hdsl.runtime.asking import Asker
 from hdsl.runtime.calling import Caller
-from hdsl.runtime.endings import EpisodeOver, lost, out_of_time
+from hdsl.runtime.endings import EpisodeOver, lost, out_of_time, unscored
 from hdsl.runtime.episode import Channel, Episode
 from hdsl.runtime.recording import diverged
 from hdsl.runtime.review import review
 from hdsl.runtime.turns import may_call, next_turn
 from hdsl.runtime.world import World
+from hdsl.store.database import StoreError
 from hdsl.wire import messages as wire
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.files import Files
 
 MOST_REQUESTS_PER_TURN = 1000
 _THINKING_SECONDS = 60
@@ -35,22 +37,26 @@ class _Returned(Exception):  # noqa: N818 (it is how a subagent ends, and no err
 
 
 class Driver:
-    def __init__(
-        self, episode: Episode, agents: Agents, world: World, model: JournalledModel
-    ) -> None:
+    def __init__(self, episode: Episode, agents: Agents, model: Answering) -> None:
         self._episode, self._plan, self._scene = episode, episode.plan, episode.scene
-        self._agents, self._world = agents, world
-        self._asker = Asker(episode, model)
-        self._caller = Caller(episode, world, self._asker)
+        self._agents, self._asker = agents, Asker(episode, model)
+        self._caller: Caller
         self._requests_this_turn = 0
 
-    async def run(self) -> Trace:
-        episode, state = self._episode, None
+    async def run(self, open_world: Callable[[], AbstractAsyncContextManager[World]]) -> Trace:
+        episode, state, files = self._episode, None, Files()
         try:
-            ending = await self._play()
-            state = await self._world.state()
+            async with AsyncExitStack() as stack:
+                with episode.clock.paused():
+                    world = await stack.enter_async_context(open_world())
+                    stillborn = await world.start()
+                ending = stillborn or await self._play(world)
+                with episode.clock.paused():
+                    state, files = await world.finish()
+        except StoreError:
+            raise
         except InfrastructureError as error:
-            ending = Ending(outcome="error", reason=str(error))
+            ending = unscored(error)
         if self._scene.recording.playing and ending.outcome != "error":
             raise diverged()
         return Trace(
@@ -59,15 +65,14 @@ class Driver:
             events=tuple(episode.events),
             ending=ending,
             state=state,
+            files=files,
             seconds=episode.clock.elapsed,
             cost=episode.spent.cost,
             lesson=episode.memory.lesson(episode.history, ending.outcome),
         )
 
-    async def _play(self) -> Ending:
-        with self._episode.clock.paused():
-            if stillborn := await self._world.start():
-                return stillborn
+    async def _play(self, world: World) -> Ending:
+        self._caller = Caller(self._episode, world, self._asker)
         try:
             request = self._episode.hear(self._scene.request)
             await self._attend(wire.StartAgent(request, self._plan.program), Channel())

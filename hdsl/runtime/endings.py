@@ -1,10 +1,16 @@
 """The ways an episode ends."""
 
+from hdsl.diagnostics import InfrastructureError
 from hdsl.events import Ending
 from hdsl.gate.decisions import Decision, past_limit
+from hdsl.isolation.guest import SandboxLostError
+from hdsl.models.model import ModelError
 from hdsl.plan import Plan
 from hdsl.tools.results import MAX_RESULT
 from hdsl.wire.messages import Lost, Message
+
+SANDBOX_LOST, MODEL_HICCUP = "sandbox.lost", "model.unavailable"
+"""The errors that a further attempt may not meet."""
 
 
 class EpisodeOver(Exception):  # noqa: N818 (it is how every episode ends, and no error)
@@ -28,6 +34,14 @@ def ending_of(decision: Decision) -> Ending:
 def enforce(decision: Decision | None) -> None:
     if decision and decision.verdict in ("abstain", "stop"):
         raise EpisodeOver(ending_of(decision))
+
+
+def unscored(error: InfrastructureError) -> Ending:
+    passing = isinstance(error, ModelError) and error.failure == "transient"
+    rule = (
+        SANDBOX_LOST if isinstance(error, SandboxLostError) else MODEL_HICCUP if passing else None
+    )
+    return Ending(outcome="error", reason=str(error), rule=rule)
 
 
 def out_of_time(plan: Plan) -> Ending:

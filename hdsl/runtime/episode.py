@@ -1,6 +1,5 @@
 """What the host knows of one episode. Its agent and every subagent share it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hdsl.events import Event, UserSpoke
@@ -8,7 +7,6 @@ from hdsl.gate.budget import Spending
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import Gate
 from hdsl.gate.masking import Mask
-from hdsl.memory.experience import Entry
 from hdsl.memory.working import WorkingMemory
 from hdsl.models.model import ModelRequest
 from hdsl.plan import Plan
@@ -30,11 +28,11 @@ class Channel:
 
 
 class Episode:
-    def __init__(self, plan: Plan, scene: Scene, experience: Sequence[Entry]) -> None:
+    def __init__(self, plan: Plan, scene: Scene) -> None:
         self.plan, self.scene, self.gate = plan, scene, Gate(plan)
         self.history = self.gate.history(scene.now, scene.context)
         self.clock, self.spent = Clock(plan.budget.time), Spending(plan)
-        self.memory = WorkingMemory(plan.memory, experience)
+        self.memory = WorkingMemory(plan.memory, scene.experience)
         self.mask = Mask(plan.redactions)
         self.mask.value(scene.context)  # So that it knows the secrets there.
         self.events: list[Event] = []

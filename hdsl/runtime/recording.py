@@ -19,7 +19,7 @@ Input = TypeVar("Input", ModelReplied, Called, UserSpoke, Approval)
 class Recording:
     def __init__(self) -> None:
         self._inputs: deque[Event] = deque()
-        self._on_live: Callable[[], None] = lambda: None
+        self._on_live: Callable[[], None] | None = None
 
     @classmethod
     def resuming(
@@ -45,7 +45,7 @@ class Recording:
         event = self._inputs.popleft()
         if not isinstance(event, kind) or (call and not _is_about(event, call)):
             raise diverged()
-        if not self._inputs:
+        if self._on_live and not self._inputs:
             self._on_live()
         return event
 

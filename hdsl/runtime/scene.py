@@ -7,8 +7,10 @@ from typing import Literal, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from hdsl.events import Event
+from hdsl.memory.experience import Entry
 from hdsl.runtime.recording import Recording
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.files import Files
 
 
 @dataclass(frozen=True)
@@ -66,5 +68,7 @@ class Scene:
     state: JsonObject = field(default_factory=dict)
     context: JsonObject = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
+    files: Files = field(default_factory=dict)
+    experience: Sequence[Entry] = ()
     company: Company = Company()
     recording: Recording = field(default_factory=Recording)

@@ -1,26 +1,50 @@
 """Puts an episode together: an agent, a world and a model, in sandboxes or not."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from hdsl.agent.loop import Agent
-from hdsl.diagnostics import InfrastructureError
-from hdsl.events import Ending, Trace
-from hdsl.isolation.guest import GuestPool
-from hdsl.memory.experience import Entry
-from hdsl.models.journal import JournalledModel
-from hdsl.plan import Plan
+from hdsl.events import Trace
+from hdsl.isolation.pool import GuestPool
+from hdsl.isolation.workspace import Workspace
+from hdsl.models.journal import Answering
+from hdsl.plan import Plan, Source
 from hdsl.runtime.driver import Driver
 from hdsl.runtime.episode import Episode
 from hdsl.runtime.scene import Scene
-from hdsl.runtime.world import World
-from hdsl.store.runs import Run
-from hdsl.tools.unconfined import UnconfinedWorld
-from hdsl.wire.messages import Message, Peer
+from hdsl.runtime.world import HOUSEKEEPING_SECONDS, EffectLedger, World, live_sources
+from hdsl.tools.routing import Router
+from hdsl.tools.unconfined import UnconfinedFunctions
+from hdsl.wire.messages import Invoke, Message, Output, Peer, StartWorld
+
+if TYPE_CHECKING:
+    from hdsl.tools.servers import Connection
+
+
+@dataclass(frozen=True)
+class Production:
+    """A harness, ready for the stage."""
+
+    plan: Plan
+    folder: Path
+    candidate: str
+    """Tells it from every other harness of the run."""
+    workspace: Workspace = field(default_factory=Workspace)
+
+
+class Executor(Protocol):
+    """Where episodes are played. Labels, keys and the store stay with the caller."""
+
+    async def play(
+        self, production: Production, scene: Scene, model: Answering, ledger: EffectLedger
+    ) -> Trace: ...
+
+    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
+        """Makes one call, in a sandbox like the world's that no candidate has run in."""
 
 
 class _AgentInProcess(Agent):
@@ -30,39 +54,63 @@ class _AgentInProcess(Agent):
 
 @dataclass(frozen=True)
 class Stage:
-    model: JournalledModel
-    run: Run
     agents: GuestPool | None
     """None only for an agent that has no code, or whose code is trusted."""
     worlds: GuestPool | None
     """None only in production, where the user's tools run for real."""
-    experience: Sequence[Entry] = ()
-    _numbers: "count[int]" = field(default_factory=lambda: count(1))
 
-    async def play(self, plan: Plan, folder: Path, scene: Scene) -> tuple[str, Trace]:
-        """The episode's id within the run, and its trace."""
-        number = str(next(self._numbers))
-        try:
-            async with self._world(plan, folder) as peer:
-                ledger = partial(self.run.add_effect, number)
-                world = World(peer, plan, scene, ledger, confined=self.worlds is not None)
-                episode = Episode(plan, scene, self.experience)
-                return number, await Driver(
-                    episode, partial(self._agent, plan), world, self.model
-                ).run()
-        except InfrastructureError as error:
-            ending = Ending(outcome="error", reason=str(error))
-            return number, Trace(now=scene.now, context=scene.context, ending=ending)
+    async def play(
+        self, production: Production, scene: Scene, model: Answering, ledger: EffectLedger
+    ) -> Trace:
+        plan, confined = production.plan, self.worlds is not None
 
-    def _world(self, plan: Plan, folder: Path) -> AbstractAsyncContextManager[Peer]:
-        if self.worlds:
-            return self.worlds.lease("world", plan.sandbox)
-        return aclosing(UnconfinedWorld(plan, folder))
+        @asynccontextmanager
+        async def world() -> AsyncIterator[World]:
+            async with self._tools(production) as tools:
+                yield World(tools, plan, scene, ledger, confined=confined)
+
+        return await Driver(Episode(plan, scene), partial(self._agent, production), model).run(
+            world
+        )
+
+    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
+        assert self.worlds
+        limits = production.plan.sandbox
+        async with self.worlds.lease("grader", limits, production.workspace) as guest:
+            loaded = await guest.ask(start, HOUSEKEEPING_SECONDS)
+            return await guest.ask(call, limits.tool_time) if loaded == Output() else loaded
 
     @asynccontextmanager
-    async def _agent(self, plan: Plan) -> AsyncIterator[Peer]:
+    async def _tools(self, production: Production) -> AsyncIterator[Peer]:
+        plan, guest = production.plan, None
+        async with AsyncExitStack() as stack:
+            if self.worlds:
+                lease = self.worlds.lease("world", plan.sandbox, production.workspace)
+                guest = await stack.enter_async_context(lease)
+            functions = guest or stack.enter_context(
+                closing(UnconfinedFunctions(plan, production.folder))
+            )
+            live = (plan.sources[name] for name in sorted(live_sources(plan, confined=bool(guest))))
+            servers = {
+                s.name: partial(_connect, s, production.folder, guest) for s in live if s.server
+            }
+            yield await stack.enter_async_context(aclosing(Router(plan, functions, servers)))
+
+    @asynccontextmanager
+    async def _agent(self, production: Production) -> AsyncIterator[Peer]:
         if not self.agents:
             yield _AgentInProcess()
             return
-        async with self.agents.lease("agent", plan.sandbox) as agent:
+        role = f"agent of {production.candidate}"
+        async with self.agents.lease(role, production.plan.sandbox.bare) as agent:
             yield agent
+
+
+def _connect(source: Source, folder: Path, guest: Peer | None) -> "Connection":
+    from hdsl.tools.links import DirectLink, Tunnel
+    from hdsl.tools.servers import Connection
+
+    assert source.server
+    return Connection(
+        source.name, Tunnel(guest, source.name) if guest else DirectLink(source.server, folder)
+    )

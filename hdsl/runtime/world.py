@@ -1,7 +1,8 @@
 """The host's side of an episode's world: it dispatches calls that the gate has allowed."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from hdsl.diagnostics import InfrastructureError
 from hdsl.events import Called, Ending
@@ -12,13 +13,35 @@ from hdsl.plan import Plan, Tool
 from hdsl.runtime.clock import Clock
 from hdsl.runtime.endings import lost, out_of_time
 from hdsl.runtime.scene import Scene
+from hdsl.store.runs import Attempted, Fate
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Invoke, Lost, Message, Output, Peer, ReadState, StartWorld
+from hdsl.wire.files import Files, stays_inside
+from hdsl.wire.messages import (
+    Ended,
+    EndEpisode,
+    Invoke,
+    Lost,
+    Message,
+    Output,
+    Peer,
+    ReadState,
+    StartWorld,
+)
 
-EffectLedger = Callable[[Tool, JsonObject, bool], None]
-"""Told of each write, and whether it is simulated, before it is dispatched."""
+EffectLedger = Callable[[Attempted], Awaitable[None]]
 
-_HOUSEKEEPING_SECONDS = 60
+HOUSEKEEPING_SECONDS = 60
+
+
+def runs_for_real(plan: Plan, tool: Tool, *, confined: bool) -> bool:
+    source = plan.sources[tool.source]
+    if confined and (tool.external or (source.server and source.server.url)):
+        return False
+    return bool(source.code or source.server)
+
+
+def live_sources(plan: Plan, *, confined: bool) -> set[str]:
+    return {t.source for t in plan.tools.values() if runs_for_real(plan, t, confined=confined)}
 
 
 class World:
@@ -28,60 +51,58 @@ class World:
         self._peer, self._plan, self._scene, self._ledger = peer, plan, scene, ledger
         self._confined = confined
         self._struck: Counter[int] = Counter()
-        self._gone = False
+        self._replayed: Counter[tuple[str, int]] = Counter()
 
     async def start(self) -> Ending | None:
-        sources = tuple(source.code for source in self._plan.sources.values() if source.code)
-        seconds = max(self._plan.sandbox.tool_time, _HOUSEKEEPING_SECONDS)
-        reply = await self._ask(StartWorld(sources, self._scene.state), seconds)
+        live = live_sources(self._plan, confined=self._confined)
+        sources = [source for name, source in self._plan.sources.items() if name in live]
+        code = tuple(source.code for source in sources if source.code)
+        commands = {s.name: s.server.command for s in sources if s.server and self._confined}
+        seconds = max(self._plan.sandbox.tool_time, HOUSEKEEPING_SECONDS)
+        reply = await self._peer.ask(
+            StartWorld(code, self._scene.state, self._scene.files, commands), seconds
+        )
         if not isinstance(reply, Output):
             return lost("loading the tools", reply, self._plan)
         if reply.error:
-            files = ", ".join(
-                str(source.file) for source in self._plan.sources.values() if source.code
-            )
-            where = " in the sandbox, which has only the standard library" * self._confined
-            raise InfrastructureError(f"cannot load {files}{where}: {reply.error}")
+            names = ", ".join(source.file or source.name for source in sources)
+            help = "; a sandbox has only what the `sandbox` block lists" * self._confined
+            raise InfrastructureError(f"cannot load {names}: {reply.error}{help}")
         return None
 
-    async def state(self) -> JsonObject | None:
-        reply = None if self._gone else await self._ask(ReadState(), _HOUSEKEEPING_SECONDS)
-        return (
-            reply.result if isinstance(reply, Output) and isinstance(reply.result, dict) else None
-        )
+    async def finish(self) -> tuple[JsonObject | None, Files]:
+        """Stops all that is left running, and gives the state and the changed files."""
+        reply = await self._peer.ask(EndEpisode(True, self._scene.files), HOUSEKEEPING_SECONDS)
+        if not isinstance(reply, Ended):
+            return None, {}
+        files = {name: content for name, content in reply.files.items() if stays_inside(name)}
+        return reply.state if isinstance(reply.state, dict) else None, files
+
+    async def enter(self, tool: Tool, args: JsonObject, fate: Fate) -> None:
+        if tool.writes and not self._scene.recording.playing:
+            await self._ledger(Attempted(tool.name, tool.effect, fate, args))
 
     async def call(
         self, tool: Tool, args: JsonObject, history: History, clock: Clock
     ) -> tuple[Called, Ending | None]:
         """The call's record, and how the episode ends if the call was cut off."""
         reply: Message | None = self._fault(tool, args)
-        source = self._plan.sources[tool.source]
-        cannot_run = (
-            (tool.external or not source.code)
-            if self._confined
-            else not (source.code or source.server)
+        simulated = reply is not None or not runs_for_real(
+            self._plan, tool, confined=self._confined
         )
-        simulated = cannot_run or reply is not None
-        if tool.writes:
-            self._ledger(tool, args, simulated)
+        await self.enter(tool, args, "simulated" if simulated else "dispatched")
         limit, left = self._plan.sandbox.tool_time, clock.left
         seconds = limit if left is None else min(limit, left)
         if reply is None and simulated:
-            reply = await self._simulate(tool, args, history)
+            reply = self._replay(tool, args) or await self._simulate(tool, args, history)
         elif reply is None:
-            reply = await self._ask(Invoke(tool.source, tool.name, args), seconds)
-        record = Called(tool=tool.name, args=args, verdict="allowed", simulated=simulated)
+            reply = await self._peer.ask(Invoke(tool.source, tool.name, args), seconds)
+        made = partial(Called, tool=tool.name, args=args, verdict="allowed", simulated=simulated)
         if isinstance(reply, Output):
-            return record.model_copy(update={"result": reply.result, "error": reply.error}), None
+            return made(result=reply.result, error=reply.error), None
         cut_by_budget = reply == Lost("time") and seconds < limit
         ending = out_of_time(self._plan) if cut_by_budget else lost(tool.name, reply, self._plan)
-        return record.model_copy(update={"error": ending.reason, "certain": False}), ending
-
-    async def _ask(self, message: Message, seconds: float) -> Message:
-        self._gone = True  # Until it answers.
-        reply = await self._peer.ask(message, seconds)
-        self._gone = not isinstance(reply, Output)
-        return reply
+        return made(error=ending.reason, certain=False), ending
 
     def _fault(self, tool: Tool, args: JsonObject) -> Output | None:
         for number, fault in enumerate(self._scene.faults):
@@ -93,9 +114,26 @@ class World:
                 )
         return None
 
+    def _replay(self, tool: Tool, args: JsonObject) -> Output | None:
+        """A call that was recorded several times gets its results in order, and then the last."""
+        recording = self._plan.sources[tool.source].recording
+        same = [
+            n
+            for n, call in enumerate(recording)
+            if call.tool == tool.name and equal(call.args, args)
+        ]
+        if not same:
+            return None
+        self._replayed[key := (tool.source, same[0])] += 1
+        recorded = recording[same[min(self._replayed[key], len(same)) - 1]]
+        return Output(recorded.result, recorded.error)
+
     async def _simulate(self, tool: Tool, args: JsonObject, history: History) -> Output:
         if not tool.simulate:
-            return Output(error=f"{tool.name} cannot run here, and has no `simulate`")
-        names = {"tool": tool.name, "args": args, "state": await self.state()}
+            return Output(
+                error=f"{tool.name} cannot run here, and has no `simulate` or recorded result"
+            )
+        state = await self._peer.ask(ReadState(), HOUSEKEEPING_SECONDS)
+        names = {"tool": tool.name, "args": args, "state": getattr(state, "result", None)}
         value = tool.simulate.value(Scope(history, names))
         return Output(error=value.why) if isinstance(value, Unknown) else Output(value)

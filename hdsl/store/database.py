@@ -12,14 +12,18 @@ from hdsl.wire.data import Json
 _PATIENCE = 60
 
 
+class StoreError(InfrastructureError):
+    """Nothing more can be recorded, so nothing more may be done."""
+
+
 class Database:
     def __init__(self, path: Path, schema: str, version: int) -> None:
-        self._path = path
-        with self._guarded():
+        self.path = path
+        self._open: sqlite3.Connection | None = None
+        with self.guarded():
             if not path.parent.is_dir():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 (path.parent / ".gitignore").write_text("*\n")
-            self._db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None)
             [found] = self._db.execute("PRAGMA user_version").fetchone()
             if found > version:
                 raise InputError(f"{path}: written by a newer hdsl (format {found})")
@@ -27,22 +31,35 @@ class Database:
                 self._create(
                     f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {version};"
                 )
-            self._db.execute("PRAGMA synchronous = NORMAL")
+
+    @property
+    def _db(self) -> sqlite3.Connection:
+        """It opens again after `close`, for results that are read from it later."""
+        if not self._open:
+            self._open = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
+            self._open.execute("PRAGMA synchronous = NORMAL")
+        return self._open
 
     def close(self) -> None:
-        self._db.close()
+        if self._open:
+            self._open.close()
+            self._open = None
+
+    def rows(self, sql: str, *parameters: object) -> Iterator[tuple[Json, ...]]:
+        with self.guarded():
+            yield from self._db.execute(sql, parameters)
 
     def insert(self, table: str, *row: object) -> None:
         self.query(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
 
     def query(self, sql: str, *parameters: object) -> list[tuple[Json, ...]]:
-        with self._guarded():
+        with self.guarded():
             return self._db.execute(sql, parameters).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Nobody else writes between its reads and its writes."""
-        with self._guarded(), self._db:
+        with self.guarded(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -59,8 +76,8 @@ class Database:
                 time.sleep(0.05)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            raise InfrastructureError(f"{self._path}: cannot use it: {error}") from None
+            raise StoreError(f"{self.path}: cannot use it: {error}") from None

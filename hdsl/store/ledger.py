@@ -1,30 +1,114 @@
 """The budget of a whole run, shared by everything that calls a model."""
 
+import asyncio
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hdsl.diagnostics import HdslError
+from hdsl.events import Completion
+from hdsl.store.runs import Run
+
+USUAL_CAP = 8192
+"""Under a budget of tokens or money every reply needs a cap. This is it, unless there is one."""
 
 
 class OutOfBudgetError(HdslError):
-    """The run may make no more model calls."""
+    """The run may spend no more."""
 
 
-@dataclass
+@dataclass(frozen=True)
+class Allowance:
+    calls: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Price:
+    """For a million tokens."""
+
+    input: float = 0
+    output: float = 0
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+@dataclass(frozen=True)
+class Ticket:
+    row: int
+    price: Price
+    prompt: int
+    cap: int | None
+    """The longest reply that was reserved for."""
+
+
 class Ledger:
-    limit: int | None = None
-    calls: int = 0
-    reused: int = 0
-    held_back: int = 0
-    """Calls that are kept for later."""
-    _closed: bool = False
+    def __init__(self, allowance: Allowance, run: Run) -> None:
+        self._allowance, self._run, self._started = allowance, run, time.monotonic()
+        self.calls, self.tokens, self.cost = run.spent()
+        """What is spent or reserved, before a resume too."""
+        self.reused = 0
+        self.held_back = 0
+        """Calls that are kept for later, with the tokens, money and time that so many take."""
+        self._closed, self._open = False, 0
+        self._settled = asyncio.Event()
 
-    def reserve(self) -> None:
-        """Counts a call before it is made, so that neither retries nor other jobs can overshoot."""
-        if self._closed or (self.limit is not None and self.calls >= self.limit - self.held_back):
-            raise OutOfBudgetError(f"the budget of {self.limit} model calls is spent")
-        self.calls += 1
+    @property
+    def is_metered(self) -> bool:
+        return self._allowance.tokens is not None or self._allowance.cost is not None
+
+    @property
+    def seconds_left(self) -> float | None:
+        if (limit := self._allowance.seconds) is None:
+            return None
+        return max(0, self._left(limit, time.monotonic() - self._started))
+
+    async def reserve(self, prompt: int, cap: int | None, price: Price) -> Ticket:
+        """Books a call at the most that it can cost, so that no retry or other job can overshoot.
+
+        If that does not fit, it waits for the calls under way, and then lowers the cap.
+        """
+        cap = cap or (USUAL_CAP if self.is_metered else None)
+        while cap and (room := self._room(prompt, price)) < cap:
+            if not self._open:
+                cap = max(0, math.floor(room))
+                break
+            self._settled.clear()
+            await self._settled.wait()
+        if self._closed or self._left(self._allowance.calls, self.calls) < 1:
+            raise OutOfBudgetError(f"the budget of {self._allowance.calls} model calls is spent")
+        if cap == 0:
+            raise self.spent_error()
+        tokens, cost = prompt + (cap or 0), price.of(prompt, cap or 0)
+        ticket = Ticket(self._run.open_call(tokens, cost), price, prompt, cap)
+        self._book(1, tokens, cost)
+        return ticket
+
+    def settle(
+        self, ticket: Ticket, reply: Completion | None, key: str | None, *, billed: bool
+    ) -> None:
+        """With no reply, a call that may have been `billed` keeps all that was reserved for it."""
+        reserved = ticket.prompt, ticket.cap or 0
+        used = (
+            (reply.input_tokens, reply.output_tokens) if reply else reserved if billed else (0, 0)
+        )
+        self._book(
+            -1, sum(used) - sum(reserved), ticket.price.of(*used) - ticket.price.of(*reserved)
+        )
+        self._settled.set()
+        self._run.close_call(ticket.row, sum(used), ticket.price.of(*used), key, reply)
+
+    def spent_error(self) -> OutOfBudgetError:
+        limits = {"tokens": self._allowance.tokens, "in cost": self._allowance.cost}
+        named = " and ".join(
+            f"{limit:g} {unit}" for unit, limit in limits.items() if limit is not None
+        )
+        return OutOfBudgetError(f"the budget of {named} cannot cover another call")
 
     @contextmanager
     def closed(self) -> Iterator[None]:
@@ -34,3 +118,19 @@ class Ledger:
             yield
         finally:
             self._closed = False
+
+    def _book(self, opened: int, tokens: int, cost: float) -> None:
+        self._open += opened
+        self.calls += opened > 0
+        self.tokens += tokens
+        self.cost += cost
+
+    def _left(self, limit: float | None, used: float) -> float:
+        if limit is None:
+            return math.inf
+        return limit - used - self.held_back * used / max(1, self.calls)
+
+    def _room(self, prompt: int, price: Price) -> float:
+        money = self._left(self._allowance.cost, self.cost) - price.of(prompt, 0)
+        affordable = money / price.of(0, 1) if price.output else math.copysign(math.inf, money)
+        return min(self._left(self._allowance.tokens, self.tokens) - prompt, affordable)

@@ -1,33 +1,72 @@
-"""The run store: one SQLite file that several runs can write at once."""
+"""The run store: every run's episodes, model calls, effects and journal, in one SQLite file."""
 
+import fcntl
 import json
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from hdsl.diagnostics import InputError
 from hdsl.events import Completion, Trace
-from hdsl.plan import Tool, digest
+from hdsl.plan import digest
 from hdsl.store.database import Database
 from hdsl.wire.data import JsonObject
 
 VERSION = 1
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, command TEXT, started REAL, settings TEXT);
+CREATE TABLE IF NOT EXISTS runs (
+  id TEXT PRIMARY KEY, command TEXT, started REAL, settings TEXT, finished INT
+);
 CREATE TABLE IF NOT EXISTS harnesses (digest TEXT PRIMARY KEY, text TEXT);
 CREATE TABLE IF NOT EXISTS episodes (
-  run TEXT, episode TEXT, task TEXT, harness TEXT, passed INTEGER, trace TEXT,
-  PRIMARY KEY (run, episode)
+  run TEXT, harness TEXT, model TEXT, task TEXT, trial INT,
+  passed INT, shortfalls TEXT, attempts INT, trace TEXT,
+  PRIMARY KEY (run, harness, model, task, trial)
 );
 CREATE TABLE IF NOT EXISTS effects (
-  run TEXT, episode TEXT, tool TEXT, effect TEXT, simulated INTEGER, args TEXT
+  run TEXT, harness TEXT, model TEXT, task TEXT, trial INT,
+  attempt INT, tool TEXT, effect TEXT, fate TEXT, args TEXT
 );
-CREATE TABLE IF NOT EXISTS replies (run TEXT, key TEXT, completion TEXT, PRIMARY KEY (run, key));
+CREATE INDEX IF NOT EXISTS effects_by_run ON effects (run);
+CREATE TABLE IF NOT EXISTS calls (run TEXT, key TEXT, tokens INT, cost REAL, completion TEXT);
+CREATE INDEX IF NOT EXISTS calls_by_key ON calls (run, key);
 CREATE TABLE IF NOT EXISTS journal (run TEXT, kind TEXT, entry TEXT);
 CREATE TABLE IF NOT EXISTS resumed (run TEXT PRIMARY KEY, by TEXT);
 """
+_ONE_EPISODE = "run = ? AND harness = ? AND model = ? AND task = ? AND trial = ?"
+
+Fate = Literal["dispatched", "simulated", "denied"]
+
+
+class Slot(NamedTuple):
+    """Which episode of a run. It is stored once, however often it is attempted."""
+
+    harness: str
+    """Its digest."""
+    model: str
+    task: str = ""
+    trial: int = 0
+
+
+class Grade(NamedTuple):
+    passed: bool | None
+    """None for what says nothing about the harness: a fault of the infrastructure or a grader."""
+    shortfalls: tuple[str, ...] = ()
+    attempts: int = 1
+
+
+class Attempted(NamedTuple):
+    """A call that is not a read."""
+
+    tool: str
+    effect: str
+    fate: Fate
+    args: JsonObject
 
 
 class Store(Database):
@@ -35,17 +74,39 @@ class Store(Database):
         super().__init__(folder / "store.db", _SCHEMA, VERSION)
 
     def begin(self, command: str, settings: JsonObject) -> "Run":
-        run = Run(self, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
-        self.insert("runs", run.id, command, time.time(), json.dumps(settings))
+        run = Run(self, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}", time.time())
+        self.insert("runs", run.id, command, run.started, json.dumps(settings), False)
         return run
+
+    def find(self, id: str | None) -> "Run":
+        """For None, the latest."""
+        sql = (
+            "SELECT id, started FROM runs WHERE id = ?1 OR ?1 IS NULL ORDER BY started DESC LIMIT 1"
+        )
+        if not (rows := self.query(sql, id)):
+            raise InputError(f"there is no run{f' `{id}`' if id else ''} in {self.path}")
+        return Run(self, *rows[0])
+
+    def take_up(self, command: str, settings: JsonObject) -> "Run":
+        """The latest run of the very same experiment."""
+        sql = "SELECT id, started, settings FROM runs WHERE command = ? ORDER BY started DESC"
+        runs = [(id, started, json.loads(text)) for id, started, text in self.query(sql, command)]
+        if same := next((run for run in runs if run[2] == settings), None):
+            return Run(self, *same[:2])
+        if not runs:
+            raise InputError(f"there is no {command} to resume in {self.path}")
+        changed = ", ".join(name for name in settings if settings[name] != runs[0][2].get(name))
+        raise InputError(f"cannot resume {runs[0][0]}, since these differ from it: {changed}")
 
     def waiting(self, run: str) -> tuple[Trace, JsonObject]:
         """The episode of a run that was left waiting, and that run's settings."""
-        sql = "SELECT trace, settings FROM episodes JOIN runs ON run = id WHERE id = ?"
-        for text, settings in self.query(f"{sql} AND task IS NULL", run):
+        sql = (
+            "SELECT trace, settings FROM episodes JOIN runs ON run = id WHERE id = ? AND task = ''"
+        )
+        for text, settings in self.query(sql, run):
             if (trace := Trace.model_validate_json(text)).ending.outcome == "waiting":
                 return trace, json.loads(settings)
-        raise InputError(f"there is no waiting episode `{run}` in {self._path}")
+        raise InputError(f"there is no waiting episode `{run}` in {self.path}")
 
     def claim(self, run: str, by: str) -> None:
         """An episode goes on once, or an approved write could be made twice."""
@@ -59,25 +120,84 @@ class Store(Database):
 class Run:
     store: Store
     id: str
+    started: float
 
-    def add_episode(
-        self, episode: str, task: str | None, harness: str, passed: bool | None, trace: Trace
-    ) -> None:
-        self.store.insert("harnesses", digest(harness), harness)
-        row = (episode, task, digest(harness), passed, trace.model_dump_json())
-        self.store.insert("episodes", self.id, *row)
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """By one process at a time. The kernel lets go if that is killed."""
+        path = self.store.path.with_name(f"{self.id}.lock")
+        with self.store.guarded():
+            lock = path.open("a")
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"the run {self.id} is still going, in another process") from None
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
 
-    def add_effect(self, episode: str, tool: Tool, args: JsonObject, simulated: bool) -> None:
+    def finish(self) -> bool:
+        """Whether it was unfinished until now."""
+        sql = "UPDATE runs SET finished = 1 WHERE id = ? AND NOT finished RETURNING id"
+        return bool(self.store.query(sql, self.id))
+
+    def add_harness(self, text: str) -> str:
+        self.store.query("INSERT OR IGNORE INTO harnesses VALUES (?, ?)", digest(text), text)
+        return digest(text)
+
+    def add_episode(self, slot: Slot, grade: Grade, trace: Trace) -> None:
+        graded = grade.passed, json.dumps(grade.shortfalls), grade.attempts
+        self.store.insert("episodes", self.id, *slot, *graded, trace.model_dump_json())
+
+    def grade(self, slot: Slot) -> Grade | None:
+        sql = f"SELECT passed, shortfalls, attempts FROM episodes WHERE {_ONE_EPISODE}"
+        for passed, shortfalls, attempts in self.store.query(sql, self.id, *slot):
+            return Grade(
+                None if passed is None else bool(passed), tuple(json.loads(shortfalls)), attempts
+            )
+        return None
+
+    def trace(self, slot: Slot) -> Trace:
+        [(text,)] = self.store.query(
+            f"SELECT trace FROM episodes WHERE {_ONE_EPISODE}", self.id, *slot
+        )
+        return Trace.model_validate_json(text)
+
+    def add_effect(self, slot: Slot, attempt: int, call: Attempted) -> None:
         """The effect ledger. Called before dispatch, so that a crash cannot hide a write."""
-        row = (episode, tool.name, tool.effect, simulated, json.dumps(args))
-        self.store.insert("effects", self.id, *row)
+        self.store.insert("effects", self.id, *slot, attempt, *call[:3], json.dumps(call.args))
 
-    def add_reply(self, key: str | None, completion: Completion) -> None:
-        self.store.insert("replies", self.id, key, completion.model_dump_json())
+    def effects(self) -> Iterator[tuple[Slot, Attempted]]:
+        """Of each episode's last attempt: an earlier one's world was thrown away."""
+        sql = """SELECT harness, model, task, trial, tool, effect, fate, args FROM (
+          SELECT *, rowid, max(attempt) OVER (PARTITION BY harness, model, task, trial) AS last
+          FROM effects WHERE run = ?) WHERE attempt = last ORDER BY rowid"""
+        for row in self.store.rows(sql, self.id):
+            yield Slot(*row[:4]), Attempted(row[4], row[5], row[6], json.loads(row[7]))
+
+    def open_call(self, tokens: int, cost: float) -> int:
+        """Before a model call, at the most that it can cost: a crash leaves that on the books."""
+        sql = "INSERT INTO calls VALUES (?, NULL, ?, ?, NULL) RETURNING rowid"
+        return int(self.store.query(sql, self.id, tokens, cost)[0][0])
+
+    def close_call(
+        self, row: int, tokens: int, cost: float, key: str | None, reply: Completion | None
+    ) -> None:
+        sql = "UPDATE calls SET tokens = ?, cost = ?, key = ?, completion = ? WHERE rowid = ?"
+        self.store.query(sql, tokens, cost, key, reply and reply.model_dump_json(), row)
+
+    def spent(self) -> tuple[int, int, float]:
+        """Model calls, tokens and money."""
+        sql = "SELECT count(*), total(tokens), total(cost) FROM calls WHERE run = ?"
+        [(calls, tokens, cost)] = self.store.query(sql, self.id)
+        return calls, int(tokens), cost
 
     def find_reply(self, key: str) -> Completion | None:
-        sql = "SELECT completion FROM replies WHERE run = ? AND key = ?"
-        rows = self.store.query(sql, self.id, key)
+        rows = self.store.query(
+            "SELECT completion FROM calls WHERE run = ? AND key = ?", self.id, key
+        )
         return Completion.model_validate_json(rows[0][0]) if rows else None
 
     def note(self, kind: str, entry: JsonObject) -> None:

@@ -18,9 +18,10 @@ async def lock_source(offer: Offer, folder: Path, wanted: Collection[str]) -> Lo
     """None if its text tells all that the `wanted` tools need."""
     source = offer.source
     if source.server:
+        from hdsl.tools.links import DirectLink
         from hdsl.tools.servers import Connection
 
-        connection = Connection(source.name, source.server, folder)
+        connection = Connection(source.name, DirectLink(source.server, folder))
         try:
             return Locked(await connection.tools())
         finally:

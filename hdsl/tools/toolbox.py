@@ -8,9 +8,10 @@ from types import ModuleType
 from typing import Any
 
 from hdsl.tools.results import within_limit
+from hdsl.tools.stdio import StdioServer
 from hdsl.wire.data import JsonObject
 from hdsl.wire.functions import as_json, call_with, describe, load_module
-from hdsl.wire.messages import Invoke, Lost, Message, Output, ReadState, StartWorld
+from hdsl.wire.messages import Invoke, Lost, Message, Output, ReadState, Relay, StartWorld
 from hdsl.wire.terms import Code
 
 
@@ -20,6 +21,7 @@ class Toolbox:
     def __init__(self, locate: Callable[[Code], Path]) -> None:
         self._locate = locate
         self._modules: dict[str, ModuleType] = {}
+        self._servers: dict[str, StdioServer] = {}
         self._state: JsonObject = {}
         self._event_loop: Any = None
 
@@ -33,12 +35,15 @@ class Toolbox:
 
     def _serve(self, message: Message) -> Message:
         match message:
-            case StartWorld(sources, state):
+            case StartWorld(sources, state, _, commands):
                 self._state = as_json(state)
                 self._modules = {
                     code.name: load_source(code, self._locate(code)) for code in sources
                 }
+                self._servers = {name: StdioServer(command) for name, command in commands.items()}
                 return Output()
+            case Relay(source, sent):
+                return self._servers[source].exchange(sent)
             case Invoke(source, tool, args):
                 function = getattr(self._modules[source], tool)
                 return within_limit(Output(as_json(self._call(function, args))))

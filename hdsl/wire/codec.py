@@ -1,6 +1,7 @@
 """Messages as lines of JSON. Decoding checks every type, since a guest may send anything."""
 
 import json
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -12,7 +13,6 @@ MAX_LINE = 16 << 20
 
 _ENVELOPE_DEPTH = 8
 _BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
-_hints = cache(get_type_hints)
 
 
 def encode(message: Message) -> bytes:
@@ -28,20 +28,36 @@ def decode(line: bytes) -> Message:
     """Raises `ValueError` for anything but a well-formed message."""
     try:
         name, fields = parse_json(line, depth=MAX_DEPTH + _ENVELOPE_DEPTH)
-        message: Message = _as(_BY_NAME[name], fields)
+        message: Message = _reader(_BY_NAME[name])(fields)
     except (KeyError, TypeError) as error:
         raise ValueError(f"not a message: {error}") from None
     return message
 
 
-def _as(kind: Any, data: Json) -> Any:
+def warm_up() -> None:
+    """Does once what each forked process would otherwise do for itself."""
+    for kind in _BY_NAME.values():
+        _reader(kind)
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Json], Any]:
     origin, members = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{key: _as(_hints(kind)[key], item) for key, item in _as(dict, data).items()})
+        fields = {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda data: kind(**{k: fields[k](item) for k, item in _is(data, dict).items()})
     if origin is tuple:
-        return tuple(_as(members[0], item) for item in _as(list, data))
+        item = _reader(members[0])
+        return lambda data: tuple(map(item, _is(data, list)))
     if origin is dict:
-        return {key: _as(members[1], item) for key, item in _as(dict, data).items()}
-    if kind is Any or (data in members if origin is Literal else isinstance(data, kind)):
-        return data
-    raise TypeError(f"expected {kind}")
+        value = _reader(members[1])
+        return lambda data: {key: value(item) for key, item in _is(data, dict).items()}
+    if origin is Literal:
+        return lambda data: members[members.index(data)]
+    return (lambda data: data) if kind is Any else lambda data: _is(data, kind)
+
+
+def _is(data: Json, kind: Any) -> Any:
+    if not isinstance(data, kind):
+        raise TypeError(f"expected {kind}")
+    return data

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.files import Files
 from hdsl.wire.terms import Code, Example, Program
 
 
@@ -133,6 +134,18 @@ AgentRequest = NextTurn | AskModel | CallTool | ScriptEnded | Answer | GiveUp
 class StartWorld:
     sources: tuple[Code, ...]
     state: JsonObject
+    files: Files = field(default_factory=dict)
+    """Laid over the sandbox's own."""
+    servers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The commands of MCP servers to start."""
+
+
+@dataclass(frozen=True)
+class Relay:
+    """A JSON-RPC message for one of those."""
+
+    source: str
+    message: JsonObject
 
 
 @dataclass(frozen=True)
@@ -160,16 +173,30 @@ class Output:
 class Configure:
     memory: int
     disk: int
+    tree: Files
+    executables: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class EndEpisode:
-    pass
+    harvest: bool = False
+    """Whether its state and the files that it changed are wanted."""
+    given: Files = field(default_factory=dict)
+    """Those that it started with, beyond the sandbox's own."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    clean: bool
+    """Nothing of the episode is left, so the guest can serve another."""
+    state: Json = None
+    files: Files = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Ready:
-    pass
+    enforced: dict[str, float | int] = field(default_factory=dict)
+    """The limits that it reads from its cgroup."""
 
 
 @dataclass(frozen=True)
@@ -190,11 +217,13 @@ Message = (
     | UserSaid
     | AgentRequest
     | StartWorld
+    | Relay
     | Invoke
     | ReadState
     | Output
     | Configure
     | EndEpisode
+    | Ended
     | Ready
     | Lost
 )

@@ -83,3 +83,5 @@ class Code:
     name: str
     entry: str
     files: dict[str, str]
+    folder: str | None = None
+    """Where the entry lies, from the harness's folder."""

@@ -9,7 +9,6 @@ from hdsl.diagnostics import InputError
 from hdsl.models.model import ModelError
 from hdsl.probe.statistics import Comparison
 from hdsl.probe.task_file import read_tasks
-from hdsl.store.ledger import OutOfBudgetError
 from tests.support.harnesses import bank, state
 from tests.support.pairs import hasty, pair_tasks
 from tests.support.scripted import ScriptedModel, call, in_each_episode, probe, settings
@@ -90,7 +89,7 @@ def test_a_broken_task_is_named_by_file_and_line(line, message):
         f"{json.dumps(task())}\n\n{line if isinstance(line, str) else json.dumps(line)}"
     )
     with pytest.raises(InputError, match=f"tasks.jsonl:3.*{message}"):
-        asyncio.run(jobs.probe(bank(), read_tasks(path, print), settings(ScriptedModel())))
+        asyncio.run(jobs.probe([bank()], read_tasks(path, print), settings(ScriptedModel())))
 
 
 def test_a_pair_shares_its_hashed_split_whatever_the_line_ends():
@@ -116,5 +115,4 @@ def test_a_model_plays_a_persona_within_the_runs_budget():
     [episode] = probe(tasks, model, user_model=user).episodes
     assert (episode.trace.ending.answer, model.told[0]) == ("Paid.", "Five.")
     assert "You want 5." in user.saw(0) and "You want" not in model.saw()
-    with pytest.raises(OutOfBudgetError):
-        probe(tasks, ScriptedModel("Hi?"), user_model=user, max_model_calls=1)
+    assert probe(tasks, ScriptedModel("Hi?"), user_model=user, max_model_calls=1).episodes == ()

@@ -9,6 +9,7 @@ from hdsl.api.settings import Settings
 from hdsl.events import Completion
 from hdsl.probe.task_file import read_tasks
 from hdsl.runtime.scene import Company
+from hdsl.store.ledger import Allowance
 from hdsl.wire.messages import Call, Chat
 from tests.support import harnesses
 
@@ -66,10 +67,13 @@ def in_each_episode(*replies):
     return ScriptedModel(policy=policy)
 
 
-def probe(tasks, model, harness=None, learn=False, **given):
+def probe(tasks, model, harness=None, learn=False, trials=1, **given):
     listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
     chosen = settings(model, **({"sandbox": "jail"} | given))
-    return asyncio.run(jobs.probe(harness or harnesses.bank(), listed, chosen, learn=learn))[0]
+    probing = jobs.probe(
+        [harness or harnesses.bank()], listed, chosen, trials=trials, learning=learn
+    )
+    return asyncio.run(probing).arms[0][1]
 
 
 def write_tasks(path, tasks):
@@ -77,7 +81,8 @@ def write_tasks(path, tasks):
     return path
 
 
-def settings(model, **given):
+def settings(model, max_model_calls=None, **given):
+    given.setdefault("allowance", Allowance(max_model_calls))
     return Settings(model=model, store=Path(".hdsl"), **({"sandbox": None} | given))
 
 

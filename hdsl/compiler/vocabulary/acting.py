@@ -77,6 +77,11 @@ SOURCE = BlockSpec(
         FieldSpec(
             "schema", Shape.FILE, "An OpenAI tool list; its tools can be gated and simulated"
         ),
+        FieldSpec(
+            "recording",
+            Shape.FILE,
+            "Calls from `hdsl run --record`, replayed for tools that cannot run in a sandbox",
+        ),
         FieldSpec("env", Shape.TEXTS, "The environment variables that `mcp` is given", ()),
         FieldSpec("token", Shape.TEXT, "The environment variable with a bearer token for `url`"),
     ),

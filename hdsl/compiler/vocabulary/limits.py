@@ -21,13 +21,28 @@ BUDGET = BlockSpec(
 )
 SANDBOX = BlockSpec(
     "sandbox",
-    "Limits on the agent's sandbox and on the world's, each.",
+    "What the world's sandbox holds, and the limits on it and on the agent's, each.",
     (
         ceiling("memory", Shape.SIZE, "Memory", 512 * _MB, least=32 * _MB),
         ceiling("processes", Shape.COUNT, "Processes and threads", 64, least=1),
         ceiling("cpus", Shape.NUMBER, "Processor cores", 1, least=0.1),
         ceiling("disk", Shape.SIZE, "Scratch space", 64 * _MB, least=64 * _KB),
         ceiling("tool_time", Shape.DURATION, "One tool call, in a sandbox or not", 300, least=0.01),
+        FieldSpec("image", Shape.TEXT, "A Docker image with `python3`, 3.11 or later"),
+        FieldSpec("packages", Shape.TEXTS, "Python packages for the tools, as pip names them", ()),
+        FieldSpec(
+            "programs",
+            Shape.TEXTS,
+            "Programs to copy from the host, unless there is an `image`",
+            (),
+        ),
+        FieldSpec(
+            "files", Shape.FILES, "Files and folders to copy into the tools' working folder", ()
+        ),
+        FieldSpec(
+            "exclude", Shape.TEXTS, "Glob patterns of names or paths to leave out of those", ()
+        ),
+        FieldSpec("always", Shape.FLAG, "Confine `hdsl run` too", False),
     ),
     evolvable=False,
 )

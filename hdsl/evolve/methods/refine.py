@@ -79,7 +79,7 @@ def _admit(
 
 
 def _improve(engine: Engine, best: _Best, candidate: Candidate, results: Results) -> bool:
-    better = compare(best.results, results).gain > 0
+    better = compare(best.results.points(), results.points()).gain > 0
     engine.journal("probed", harness=candidate.harness.text, metrics=results.metrics, best=better)
     if better:
         best.candidate, best.results = candidate, results
@@ -104,7 +104,7 @@ async def _drop_harmful(engine: Engine, best: _Best, furthest: _Best, baseline: 
             mended = await engine.probe(trimmed, None, broken[:3])
             if all(episode.passed for episode in mended.episodes):
                 results = await engine.probe(trimmed, f"Without {spell_path(proposal.path)}")
-                if compare(suspect.results, results).gain > 0:
+                if compare(suspect.results.points(), results.points()).gain > 0:
                     suspect = _Best(trimmed, results)
                     _improve(engine, best, trimmed, results)
 

@@ -1,0 +1,39 @@
+"""Writes out what an episode left: the files that it changed, and its calls for replay."""
+
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.events import Trace
+from hdsl.plan import digest
+from hdsl.wire.files import Files, lay_out
+
+
+def folder_name(text: str) -> str:
+    safe = quote(text, safe=" ")
+    return f"{safe[:80]}-{digest(text)}" if len(safe) > 100 or not safe.strip(".") else safe
+
+
+def keep_files(files: Files, folder: Path) -> None:
+    """It never deletes, and leaves out what would give an episode a say in git's own hooks."""
+    wanted = {
+        n: text
+        for n, text in files.items()
+        if text is not None and ".git" not in n.lower().split("/")
+    }
+    try:
+        lay_out(wanted, folder)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder}: cannot keep the files: {error}") from None
+
+
+def record_calls(trace: Trace, path: Path) -> None:
+    real = (c for c in trace.calls if c.verdict == "allowed" and c.certain and not c.simulated)
+    rows = (
+        {"version": 1, **call.model_dump(include={"tool", "args", "result", "error"})}
+        for call in real
+    )
+    earlier = read_source(path, megabytes=64).text.rstrip() if path.exists() else ""
+    lines = [earlier, *(json.dumps(row, ensure_ascii=False) for row in rows)]
+    write_text(path, "".join(f"{line}\n" for line in lines if line))

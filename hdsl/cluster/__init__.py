@@ -1,0 +1,1 @@
+"""Episodes as Ray tasks. Nodes have the sandboxes, and the caller the budget and journal."""

@@ -1,0 +1,119 @@
+"""The caller's side."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hdsl.cluster import node
+from hdsl.cluster.mailbox import Mailbox
+from hdsl.diagnostics import HdslError, InfrastructureError
+from hdsl.events import Trace
+from hdsl.isolation.guest import SandboxLostError
+from hdsl.models.journal import Answering
+from hdsl.runtime.endings import unscored
+from hdsl.runtime.scene import Company, Scene
+from hdsl.runtime.stage import Production
+from hdsl.runtime.world import EffectLedger
+from hdsl.wire.messages import Invoke, Message, StartWorld
+
+_CORES_FOR_AN_EPISODE = 0.25
+"""It mostly waits for the model."""
+
+
+class RayExecutor:
+    def __init__(self, venue: node.Venue) -> None:
+        """Joins the cluster at `RAY_ADDRESS` or on this machine, or else starts one."""
+        self._venue, self._owns_ray = venue, not ray.is_initialized()
+        if self._owns_ray:
+            try:
+                ray.init(logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+            except (ConnectionError, ValueError) as error:
+                raise InfrastructureError(f"cannot reach the Ray cluster: {error}") from None
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor: Any = ray.remote(Mailbox)
+        self._mailbox = actor.options(
+            num_cpus=0, max_concurrency=100_000, scheduling_strategy=here
+        ).remote()
+        options: dict[str, Any] = {
+            "num_cpus": _CORES_FOR_AN_EPISODE,
+            "max_retries": 0,
+            "scheduling_strategy": "SPREAD",
+        }
+        self._play, self._evaluate = (ray.remote(**options)(f) for f in (node.play, node.evaluate))
+        self._services: dict[str, Callable[..., Awaitable[Any]]] = {}
+        self._numbers, self._work = count(), set[asyncio.Task[None]]()
+        self._spawn(self._deliver())
+
+    async def play(
+        self, production: Production, scene: Scene, model: Answering, ledger: EffectLedger
+    ) -> Trace:
+        company, episode = scene.company, str(next(self._numbers))
+        offered: dict[str, Any] = {
+            "ask": model.ask,
+            "enter": ledger,
+            "approve": company.approver,
+            "reply": company.user and company.user.reply,
+        }
+        services = {f"{episode} {name}": service for name, service in offered.items()}
+        self._services |= services
+        caller = node.Caller(self._mailbox, episode, model.constrained, company.user is not None)
+        try:
+            trace: Trace = await self._run(
+                self._play, production, replace(scene, company=Company()), caller
+            )
+            return trace
+        except SandboxLostError as error:
+            return Trace(now=scene.now, context=scene.context, ending=unscored(error))
+        finally:
+            for name in services:
+                del self._services[name]
+
+    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
+        reply: Message = await self._run(self._evaluate, production, start, call)
+        return reply
+
+    async def aclose(self) -> None:
+        for task in self._work:
+            task.cancel()
+        await asyncio.gather(*self._work, return_exceptions=True)
+        ray.kill(self._mailbox)
+        if self._owns_ray:
+            ray.shutdown()
+
+    async def _run(self, task: Any, *arguments: Any) -> Any:
+        running = task.remote(self._venue, *arguments)
+        try:
+            return await running
+        except RayTaskError as error:
+            if isinstance(error.cause, HdslError):
+                raise error.cause from None
+            raise InfrastructureError(f"a Ray node cannot play episodes: {error.cause!r}") from None
+        except RayError as error:
+            raise SandboxLostError(f"lost a Ray node: {type(error).__name__}") from None
+        except asyncio.CancelledError:
+            ray.cancel(running, force=True)
+            raise
+
+    def _spawn(self, work: Any) -> None:
+        self._work.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._work.discard)
+
+    async def _deliver(self) -> None:
+        while True:
+            for letter in await self._mailbox.collect.remote():
+                self._spawn(self._serve(*letter))
+
+    async def _serve(self, number: int, service: str, arguments: tuple[Any, ...]) -> None:
+        """It runs to its end even if the node is lost, so that a paid reply is recorded."""
+        try:
+            reply = True, await self._services[service](*arguments)
+        except Exception as error:
+            reply = False, error
+        self._mailbox.answer.remote(number, *reply)

@@ -1,0 +1,76 @@
+"""A Ray worker's side. It keeps an event loop and warm guests from one task to the next."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from hdsl.events import ModelReplied, Trace
+from hdsl.isolation.guest import Sandbox
+from hdsl.isolation.pool import GuestPool
+from hdsl.models.model import ModelRequest
+from hdsl.runtime.scene import Company, Question, Scene
+from hdsl.runtime.stage import Production, Stage
+from hdsl.store.runs import Attempted
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import Invoke, Message, StartWorld
+
+_runner = cache(asyncio.Runner)
+_stages: dict[str, Stage] = {}
+
+
+@dataclass(frozen=True)
+class Venue:
+    """How a node makes its sandboxes."""
+
+    name: str
+    make: Callable[[], Sandbox]
+
+    @property
+    def stage(self) -> Stage:
+        if self.name not in _stages:
+            _stages[self.name] = Stage(pool := GuestPool(self.make()), pool)
+        return _stages[self.name]
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Stands in for one episode's model, ledger, approver and user."""
+
+    mailbox: Any
+    episode: str
+    constrained: bool
+    has_user: bool
+    is_person = False
+
+    async def ask(
+        self, request: ModelRequest, sample: str | None, seconds: float | None = None
+    ) -> ModelReplied:
+        reply: ModelReplied = await self._request("ask", request, sample, seconds)
+        return reply
+
+    async def enter(self, call: Attempted) -> None:
+        await self._request("enter", call)
+
+    async def approve(self, question: Question) -> bool:
+        return bool(await self._request("approve", question))
+
+    async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
+        text: str | None = await self._request("reply", dialogue, said)
+        return text
+
+    async def _request(self, service: str, *arguments: Any) -> Any:
+        served, value = await self.mailbox.request.remote(f"{self.episode} {service}", arguments)
+        if not served:
+            raise value
+        return value
+
+
+def play(venue: Venue, production: Production, scene: Scene, caller: Caller) -> Trace:
+    scene = replace(scene, company=Company(caller.approve, caller if caller.has_user else None))
+    return _runner().run(venue.stage.play(production, scene, caller, caller.enter))
+
+
+def evaluate(venue: Venue, production: Production, start: StartWorld, call: Invoke) -> Message:
+    return _runner().run(venue.stage.evaluate(production, start, call))

@@ -1,0 +1,94 @@
+"""Warm guests. Each serves one episode at a time, and again only once it is shown to be clean."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager
+
+from hdsl.diagnostics import InfrastructureError
+from hdsl.isolation.guest import Guest, Sandbox, SandboxLostError
+from hdsl.isolation.workspace import EMPTY, Workspace
+from hdsl.plan import Limits
+
+PATIENCE = 60.0
+"""Seconds for which a back end that has worked may be down, as while a daemon restarts."""
+_WARM_KINDS = 8
+_STARTING_AT_ONCE = 8
+
+
+class GuestPool:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._idle: dict[Hashable, list[asyncio.Task[Guest | None]]] = {}
+        """By kind, the most recently used last. Each is a guest that may still be clearing up."""
+        self._leaving: set[asyncio.Task[None]] = set()
+        self._starting = asyncio.Semaphore(_STARTING_AT_ONCE)
+        self._has_worked = False
+        self._down_since: float | None = None
+
+    @asynccontextmanager
+    async def lease(
+        self, role: str, limits: Limits, workspace: Workspace = EMPTY
+    ) -> AsyncIterator[Guest]:
+        """Guests are never shared between roles. An agent's role names its candidate."""
+        kind = role, limits, workspace.digest
+        guest = await self._warm(kind) or await self._start(limits, workspace)
+        try:
+            yield guest
+        finally:
+            self._idle[kind] = [*self._idle.pop(kind, ()), asyncio.create_task(_reset(guest))]
+            if len(self._idle) > _WARM_KINDS:
+                self._dismiss(next(iter(self._idle)))
+
+    async def aclose(self) -> None:
+        for kind in list(self._idle):
+            self._dismiss(kind)
+        try:
+            await asyncio.gather(*self._leaving)
+        finally:
+            self.sandbox.close()
+
+    async def _warm(self, kind: Hashable) -> Guest | None:
+        while idle := self._idle.get(kind):
+            resetting = idle.pop(0)
+            try:
+                guest = await asyncio.shield(resetting)
+            except asyncio.CancelledError:
+                self._idle.setdefault(kind, []).append(resetting)
+                raise
+            if guest and guest.is_there:
+                return guest
+            if guest:
+                await guest.close()
+        return None
+
+    async def _start(self, limits: Limits, workspace: Workspace) -> Guest:
+        async with self._starting:
+            while True:
+                try:
+                    guest = await Guest.start(self.sandbox, limits, workspace)
+                except SandboxLostError as error:
+                    self._down_since = self._down_since or time.monotonic()
+                    if not self._has_worked or time.monotonic() - self._down_since > PATIENCE:
+                        raise InfrastructureError(str(error)) from None
+                    await asyncio.sleep(0.5)
+                else:
+                    self._has_worked, self._down_since = True, None
+                    return guest
+
+    def _dismiss(self, kind: Hashable) -> None:
+        for resetting in self._idle.pop(kind):
+            self._leaving.add(leaving := asyncio.create_task(_close(resetting)))
+            leaving.add_done_callback(self._leaving.discard)
+
+
+async def _reset(guest: Guest) -> Guest | None:
+    if await guest.reset():
+        return guest
+    await guest.close()
+    return None
+
+
+async def _close(resetting: "asyncio.Task[Guest | None]") -> None:
+    if guest := await resetting:
+        await guest.close()

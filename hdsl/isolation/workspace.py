@@ -1,0 +1,77 @@
+"""The files that a harness lists for its world's sandbox."""
+
+import json
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from hdsl.diagnostics import InputError
+from hdsl.plan import Limits, digest
+from hdsl.wire.files import Files, as_content
+
+_NEVER = (".hdsl", ".env", ".env.*", "__pycache__")
+_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Workspace:
+    tree: Files = field(default_factory=dict)
+    executables: tuple[str, ...] = ()
+    digest: str = ""
+
+
+EMPTY = Workspace()
+
+
+def read_workspace(folder: Path, limits: Limits, withheld: Collection[Path]) -> Workspace:
+    """`withheld` are the labels, graders and stores, which never enter whatever is listed."""
+    if not limits.files:
+        return EMPTY
+    root, hidden = folder.resolve(), {path.resolve() for path in withheld}
+    # The guest keeps a copy in memory, to give each episode a fresh one.
+    most, size = min(limits.disk, limits.memory // 6), 0
+    tree: Files = {}
+    executables = []
+    try:
+        for path in (
+            p for name in limits.files for p in _walk(root / name, root, limits.exclude, hidden)
+        ):
+            name = path.relative_to(root).as_posix()
+            if (size := size + _BLOCK + path.stat().st_size * path.is_file()) > most:
+                raise InputError(
+                    f"`sandbox.files` hold more than {most >> 20}MB by {name}; "
+                    "`exclude` some, or raise `disk` and `memory` (they may fill a sixth of it)"
+                )
+            tree |= {f"{name}/": ""} if path.is_dir() else {name: as_content(path.read_bytes())}
+            executables += [name] * (path.is_file() and os.access(path, os.X_OK))
+    except OSError as error:
+        raise InputError(
+            f"{error.filename}: cannot copy it into the sandbox: {error.strerror}"
+        ) from None
+    tree.pop("./", None)
+    return Workspace(tree, tuple(executables), digest(json.dumps([tree, executables])))
+
+
+def _walk(path: Path, root: Path, exclude: Collection[str], hidden: set[Path]) -> Iterator[Path]:
+    """A link is followed only to a file that could have been listed itself."""
+    path.lstat()
+    real = path.resolve()
+    if not real.is_relative_to(root) or not hidden.isdisjoint([real, *real.parents]):
+        return
+    names = [
+        *path.relative_to(root).parts[-1:],
+        *real.relative_to(root).parts[-1:],
+        path.relative_to(root).as_posix(),
+    ]
+    if any(
+        fnmatchcase(name, pattern.rstrip("/")) for name in names for pattern in (*_NEVER, *exclude)
+    ):
+        return
+    if path.is_file():
+        yield path
+    elif path.is_dir() and not path.is_symlink():
+        yield path
+        for child in sorted(path.iterdir()):
+            yield from _walk(child, root, exclude, hidden)

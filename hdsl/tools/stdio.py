@@ -1,0 +1,67 @@
+"""An MCP server inside a sandbox, whose client is on the host. Standard library only."""
+
+import json
+import os
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from hdsl.wire.codec import MAX_LINE
+from hdsl.wire.data import JsonObject, parse_json
+from hdsl.wire.messages import Lost, Message, Output
+
+_NO_SUCH_METHOD = {"code": -32601, "message": "hdsl serves no requests"}
+_DISCOVERY_SECONDS = 10
+"""An older server may never answer `server/discover`."""
+
+
+class StdioServer:
+    def __init__(self, command: Sequence[str]) -> None:
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._complaints)
+        self._pending = b""
+
+    def exchange(self, message: JsonObject) -> Message:
+        """The response to a request; anything else has none."""
+        with suppress(OSError):
+            self._send(message)
+            if "id" not in message or "method" not in message:
+                return Output()
+            probing = message["method"] == "server/discover"
+            for heard in self._hear(time.monotonic() + _DISCOVERY_SECONDS if probing else None):
+                if heard is None or (heard.get("id") == message["id"] and "method" not in heard):
+                    return Output(heard)
+                if "id" in heard and "method" in heard:
+                    self._send({"jsonrpc": "2.0", "id": heard["id"], "error": _NO_SUCH_METHOD})
+        if len(self._pending) > MAX_LINE // 2:
+            return Lost("output")
+        self._complaints.seek(max(0, os.fstat(self._complaints.fileno()).st_size - 2000))
+        last = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return Lost("crash", f"its MCP server went away{last and '; it said: '}{last}")
+
+    def _send(self, message: JsonObject) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(json.dumps(message).encode() + b"\n")
+        self._process.stdin.flush()
+
+    def _hear(self, deadline: float | None) -> Iterator[JsonObject | None]:
+        """None once the deadline has passed. Banners are skipped."""
+        assert self._process.stdout
+        while len(self._pending) <= MAX_LINE // 2:
+            line, newline, rest = self._pending.partition(b"\n")
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            if newline:
+                self._pending = rest
+                with suppress(ValueError):
+                    if isinstance(heard := parse_json(line.decode(errors="replace")), dict):
+                        yield heard
+            elif not select.select([self._process.stdout], [], [], left)[0]:
+                yield None
+            elif chunk := os.read(self._process.stdout.fileno(), 1 << 20):
+                self._pending += chunk
+            else:
+                return

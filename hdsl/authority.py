@@ -6,7 +6,7 @@ from typing import Literal
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.vocabulary.limits import BUDGET, SANDBOX
 from hdsl.expr.evaluator import Formula
-from hdsl.expr.values import is_number
+from hdsl.expr.values import frozen, is_number
 from hdsl.plan import EFFECTS, Plan, Rule, Tool
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.tree import Block, TreePath
@@ -86,8 +86,19 @@ def _safeguards(old: Plan, new: Plan) -> Iterator[Finding]:
     )
     for path in before.keys() | after.keys():
         was, now = before.get(path), after.get(path)
-        if was != now:
+        if frozen(was) != frozen(now):
             yield path, "tighter" if was is None else "looser" if now is None else "unknown"
+    # These two functions give a rule facts about the rest of the harness.
+    conditions = (f for rule in old.rules for f in (rule.when, rule.require) if f)
+    called = {
+        node.function for f in conditions for node in ex.walk(f.expr) if isinstance(node, ex.Call)
+    }
+    for name in old.tools.keys() & new.tools.keys():
+        if "writes" in called and old.tools[name].writes != new.tools[name].writes:
+            yield ("action", name, "effect"), "unknown"
+    reviews = [any(aid.kind == "review" for aid in plan.aids.values()) for plan in (old, new)]
+    if "reviewed" in called and reviews == [False, True]:
+        yield ("abstention",), "unknown"
     prices = ((plan.model.input_price, plan.model.output_price) for plan in (old, new))
     if old.budget.cost is not None and len(set(prices)) > 1:
         yield ("model",), "unknown"

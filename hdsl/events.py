@@ -34,6 +34,8 @@ class Completion(Record):
 class UserSpoke(Record):
     type: Literal["user"] = "user"
     text: str
+    at: float | None = None
+    """The clock from here on. In production it moves whenever a person has been waited for."""
 
 
 class ModelReplied(Record):
@@ -91,8 +93,7 @@ class Approval(Record):
     tool: str
     args: JsonObject
     granted: bool
-    resumed_at: float | None = None
-    """The clock from here on, if the episode had been left waiting."""
+    at: float | None = None
 
 
 class AgentSpoke(Record):

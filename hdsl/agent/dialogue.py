@@ -18,7 +18,12 @@ class Dialogue:
         self.pinned: dict[str, str] = {}
         """Texts that outlast any trimming, by their headings."""
         self.request = Chat("user", request)
+        self._latest_word: Exchange = ()
         self._call_ids = {""}
+
+    def hear(self, reply: Chat, text: str) -> None:
+        self.add(reply, Chat("user", text))
+        self._latest_word = self.exchanges[-1]
 
     def add(self, *exchange: Chat) -> None:
         self.exchanges.append(tuple(map(_replayable, exchange)))
@@ -34,10 +39,15 @@ class Dialogue:
         return _tokens(self.messages(sections))
 
     def trim(self, tokens: int) -> list[Chat]:
-        """Takes out the oldest exchanges until so many tokens are gone, but never the newest."""
+        """Takes out the oldest exchanges until so many tokens are gone.
+
+        The newest stays, and so do the user's latest words.
+        """
         gone: list[Chat] = []
-        while tokens > 0 and len(self.exchanges) > 1:
-            gone += (exchange := self.exchanges.pop(0))
+        while tokens > 0 and len(self.exchanges) > 1 + (
+            kept := self.exchanges[:1] == [self._latest_word]
+        ):
+            gone += (exchange := self.exchanges.pop(kept))
             tokens -= _tokens(exchange)
         return gone
 

@@ -125,7 +125,7 @@ class Loop:
         response = yield wire.Answer(self._plugins.before_answer(reply.text))
         if isinstance(response, wire.UserSaid):
             self._begin_request()
-            self._dialogue.add(reply, Chat("user", response.text))
+            self._dialogue.hear(reply, response.text)
         else:
             self._dialogue.add(reply, Chat("user", response.error))
 

@@ -18,16 +18,20 @@ class Repeats:
     def add(self, call: Call, feedback: Feedback) -> None:
         """A write may change any result, and any success may be what a failed call lacked."""
         key = _key(call)
-        if feedback.error is not None:
-            self._failed[key] += 1
-            return
-        self._failed.clear()
         if feedback.wrote:
             self._succeeded = Counter({key: self._succeeded[key]})
-        self._succeeded[key] += 1
+        if feedback.error is None:
+            self._failed.clear()
+        (self._succeeded if feedback.error is None else self._failed)[key] += 1
 
 
 def _key(call: Call) -> str:
-    return json.dumps(
-        [call.tool, arguments_of(call) or call.arguments.strip("{} ")], sort_keys=True
+    """Blind to layout, to the order of keys, and to the difference between 5 and 5.0."""
+    args = json.loads(
+        json.dumps(arguments_of(call) or call.arguments.strip("{} ")), parse_float=_number
     )
+    return json.dumps([call.tool, args], sort_keys=True)
+
+
+def _number(text: str) -> float:
+    return int(value) if (value := float(text)).is_integer() else value

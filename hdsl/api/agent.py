@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Seque
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict, TypeVar, Unpack
+from typing import TypedDict, TypeVar, Unpack, get_args
 
 from hdsl.api import episodes
 from hdsl.api.backends import LOCAL, open_model
@@ -91,6 +91,9 @@ class Agent:
         self._harness: Runnable = (
             harness if isinstance(harness, Compiled) else load_harness(Path(harness).absolute())
         )
+        for option, value, kind in (("sandbox", sandbox, SandboxChoice), ("api", api, Api)):
+            if value not in (None, *get_args(kind)):
+                raise InputError(f"`{option}` is one of {', '.join(get_args(kind))}, not {value!r}")
         name = model or self._harness.plan.model.name
         self._settings = Settings(
             name, base_url, api, key_env, None, sandbox, trust_code, store=Path(store).absolute()
@@ -103,7 +106,7 @@ class Agent:
             return wait(self.arun(request, **setting))
 
     async def arun(self, request: str, **setting: Unpack[Setting]) -> Result:
-        return await self._run(request, setting, None)
+        return await self._run(request, setting, Company())
 
     def stream(self, request: str, **setting: Unpack[Setting]) -> Iterator[Event | Result]:
         """Each event as it happens, and last the result. Leaving early ends the episode."""
@@ -123,11 +126,13 @@ class Agent:
         self, request: str, **setting: Unpack[Setting]
     ) -> AsyncGenerator[Event | Result, None]:
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        episode = asyncio.create_task(self._run(request, setting, events.put_nowait))
+        watching = Company(listener=events.put_nowait, pace=events.join)
+        episode = asyncio.create_task(self._run(request, setting, watching))
         episode.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
                 yield event
+                events.task_done()
             yield episode.result()
         finally:
             episode.cancel()
@@ -139,14 +144,14 @@ class Agent:
             return wait(self.aresume(id, approved=approved, **people))
 
     async def aresume(self, id: str, *, approved: bool, **people: Unpack[People]) -> Result:
-        company = _company(people, People, None)
+        company = _company(people, People, Company())
         return _result(*await episodes.resume(self._harness, id, approved, company, self._settings))
 
-    async def _run(
-        self, request: str, setting: Setting, listener: Callable[[Event], None] | None
-    ) -> Result:
+    async def _run(self, request: str, setting: Setting, watching: Company) -> Result:
         given = as_json(setting.get("state") or {}), as_json(setting.get("context") or {})
-        company = _company(setting, Setting, listener)
+        if not all(isinstance(part, dict) for part in given):
+            raise InputError("`state` and `context` are dictionaries")
+        company = _company(setting, Setting, watching)
         return _result(
             *await episodes.run(self._harness, encodable(request), *given, company, self._settings)
         )
@@ -168,12 +173,21 @@ def _result(id: str, trace: Trace) -> Result:
     return Result(id, *told, trace.calls, trace.events, trace.state, usage)
 
 
-def _company(given: People, kind: type, listener: Callable[[Event], None] | None) -> Company:
+def _company(given: People, kind: type, watching: Company) -> Company:
     if unknown := given.keys() - kind.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     approve, user = given.get("approve"), given.get("user")
-    approver = (lambda question: _settled(approve(question))) if approve else None
-    return Company(approver, _Person(user) if user else None, listener)
+
+    async def approver(question: Question) -> bool:
+        # Any text is truthy, "no" included.
+        answer: object = await _settled(approve(question)) if approve else False
+        if not isinstance(answer, bool):
+            raise TypeError(f"`approve` must return True or False, not {answer!r}")
+        return answer
+
+    return replace(
+        watching, approver=approver if approve else None, user=_Person(user) if user else None
+    )
 
 
 async def _settled(value: T | Awaitable[T]) -> T:

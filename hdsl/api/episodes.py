@@ -8,6 +8,7 @@ from typing import Protocol
 
 from hdsl.api.session import Session, experience_of, learn, open_session
 from hdsl.api.settings import Settings
+from hdsl.diagnostics import InputError
 from hdsl.events import Event, ModelReplied, Trace, UserSpoke
 from hdsl.isolation.workspace import Workspace, read_workspace
 from hdsl.models.model import without_echoes
@@ -55,6 +56,8 @@ async def resume(
 ) -> tuple[str, Trace]:
     with closing(Store(settings.store)) as store:
         trace, earlier = store.waiting(id)
+    if trace.state is None:
+        raise InputError(f"the episode `{id}` cannot go on, since its state could not be kept")
     # What began in a sandbox must not go on against the real world.
     async with open_session(
         "run", [harness.plan], replace(settings, sandbox=earlier["sandbox"]), {}

@@ -16,9 +16,9 @@ from hdsl.syntax.printer import literal, one_line
 from hdsl.syntax.tree import Document, spell_name
 from hdsl.tools.locking import lock_source
 
-_READS = re.compile(
-    r"(^|[_.-])(get|read|find|fetch|list|show|view|describe|search|look_?up)([_.-]|$)"
-)
+_READS = {"get", "read", "find", "fetch", "list", "show", "view", "describe", "search", "lookup"}
+_WRITES = {"add", "clear", "create", "delete", "drop", "mark", "remove", "save", "set", "update"}
+_JOINING = {"and", "or", "then"}
 _DRAFT = """\
 hdsl 1
 harness {name} {{
@@ -62,7 +62,7 @@ async def draft(origin: Sequence[str], target: Path) -> str:
     source, folder = _source_field(origin, target.parent), target.parent
 
     def with_tools(names: Sequence[str]) -> Document:
-        effects = ((spell_name(n), "read" if _READS.search(n) else "irreversible") for n in names)
+        effects = ((spell_name(n), _guess_effect(n)) for n in names)
         blocks = [f"tool {name} {{ effect: {effect} }}" for name, effect in effects]
         remark = "# Each effect is a guess from the name. Check them, and delete unwanted tools."
         text = _DRAFT.format(
@@ -81,6 +81,16 @@ async def draft(origin: Sequence[str], target: Path) -> str:
     return format_document(document)
 
 
+def _guess_effect(name: str) -> str:
+    """A verb leads, or follows a prefix as in `git_show`. In doubt, the strongest."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
+    return (
+        "read"
+        if _READS & set(words[:2]) and not _JOINING & set(words) and words[0] not in _WRITES
+        else "irreversible"
+    )
+
+
 def _source_field(origin: Sequence[str], folder: Path) -> str:
     first = origin[0]
     if len(origin) == 1 and re.match("https?://", first):
@@ -89,4 +99,4 @@ def _source_field(origin: Sequence[str], folder: Path) -> str:
         key := {".py": "python", ".json": "schema"}.get(Path(first).suffix.lower())
     ):
         return f"{key}: {one_line(literal(os.path.relpath(first, folder)))}"
-    return f"mcp: {one_line(literal(list(origin)))}"
+    return f"mcp: {one_line(literal(first.split() if len(origin) == 1 else list(origin)))}"

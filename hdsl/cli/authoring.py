@@ -24,6 +24,8 @@ def init(output: Output, source: tuple[str, ...], target: Path) -> int:
     """
     from hdsl.api.sources import draft
 
+    if not target.parent.is_dir():
+        raise InputError(f"{target}: cannot write it: its folder does not exist")
     if target.exists():
         raise InputError(f"{target}: it exists already; name another file with -o")
     output.divert_prints()

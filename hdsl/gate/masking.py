@@ -1,7 +1,9 @@
 """Masks what a harness redacts, on everything that goes to an agent."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from hdsl.expr.functions import pattern
 from hdsl.expr.values import is_number, structured
@@ -9,6 +11,9 @@ from hdsl.plan import Redaction
 from hdsl.wire.data import Json, to_text
 
 _SHORTEST_SECRET = 3
+_SCALAR = r'"(?:[^"\\]|\\.)*"|[-+.\w]+'
+
+_spelt = partial(json.dumps, ensure_ascii=False)
 
 
 class Mask:
@@ -20,12 +25,24 @@ class Mask:
         self._secrets: dict[str, str] = {}
 
     def text(self, text: str) -> str:
-        for secret in sorted((s for s in self._secrets if s in text), key=len, reverse=True):
-            whole = rf"(?<![0-9A-Za-z]){re.escape(secret)}(?![0-9A-Za-z])"
-            text = self._secrets[secret].join(re.split(whole, text))
+        """Everything is sought in the original, so that no mask can hide another's match."""
+        pieces, done = [], 0
+        for start, end, mask in sorted(self._matches(text), key=lambda m: (m[0], -m[1])):
+            if start >= done:
+                pieces += [text[done:start], mask]
+            done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int, str]]:
         for regex, mask in self._patterns:
-            text = regex.sub(lambda _, mask=mask: mask, text)
-        return text
+            yield from ((match.start(), match.end(), mask) for match in regex.finditer(text))
+        for secret, mask in self._secrets.items():
+            if secret in text:
+                whole = rf"(?<![0-9A-Za-z]){re.escape(secret)}(?![0-9A-Za-z])"
+                yield from ((*match.span(), mask) for match in re.finditer(whole, text))
+        for key, mask in self._fields.items():  # An f-string prints a whole object as JSON.
+            for match in re.finditer(rf"{re.escape(_spelt(key))}: ({_SCALAR})", text):
+                yield (*match.span(1), _spelt(mask))
 
     def value(self, value: Json) -> Json:
         if not (self._patterns or self._fields):
@@ -45,7 +62,7 @@ class Mask:
             and (isinstance(value, str) or is_number(value))
             and len(text := to_text(value)) >= _SHORTEST_SECRET
         ):
-            self._secrets[text] = mask
+            self._secrets |= dict.fromkeys([text, _spelt(text)[1:-1], repr(text)[1:-1]], mask)
 
     def _masked(self, value: Json) -> Json:
         """Part by part, since JSON's escapes could hide a match from a pattern."""

@@ -129,6 +129,7 @@ class _ContainerPipe:
         self._api, self._loop = api, loop
         self._container: str | None = None
         self._stream: Any = None
+        self._socket: Any = None
         self._complaint = b""
 
     def open(self, settings: dict[str, Any]) -> None:
@@ -140,11 +141,12 @@ class _ContainerPipe:
             # Attaching after the start can hang, or miss the end.
             streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
             self._stream = self._api.attach_socket(self._container, streams)
+            self._socket = getattr(self._stream, "_sock", self._stream)
             self._api.start(self._container)
         threading.Thread(target=self._pump, daemon=True).start()
 
     async def write(self, data: bytes) -> None:
-        send = getattr(self._stream, "_sock", self._stream).sendall
+        send = self._socket.sendall
         if len(data) > _FITS_A_BUFFER:
             await asyncio.to_thread(send, data)
         else:  # The buffer is empty, since a guest has read all of a message before it answers.

@@ -8,14 +8,14 @@ from hdsl.events import Approval, Called, Ending
 from hdsl.expr.history import PastCall
 from hdsl.expr.scope import Scope
 from hdsl.gate.arguments import read_arguments
-from hdsl.gate.decisions import ALLOW, Decision
+from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import after_call_names
 from hdsl.plan import Tool
 from hdsl.runtime.asking import Asker
 from hdsl.runtime.endings import EpisodeOver, enforce
 from hdsl.runtime.episode import Channel, Episode
 from hdsl.runtime.scene import Question
-from hdsl.runtime.turns import may_call
+from hdsl.runtime.turns import DONE, is_done, may_call
 from hdsl.runtime.world import World
 from hdsl.wire.data import Json
 from hdsl.wire.messages import CallTool, Feedback
@@ -36,7 +36,7 @@ class Caller:
             if tool and isinstance(call.args, dict):
                 await self._world.enter(tool, call.args, "denied")
             return self._refuse(call, decision, channel)
-        return self._report(tool, *await self._dispatch(tool, call, channel))
+        return self._report(tool, *await self._dispatch(tool, call, channel, decision.rules))
 
     def _judge(self, call: Step) -> Decision:
         return self._episode.gate.before_call(self._episode.history, call.tool, call.args)
@@ -47,6 +47,8 @@ class Caller:
             return Decision(
                 "deny", (f"action.{channel.subagent}.tools",), "It is not one of your tools."
             )
+        if is_done(episode, channel):
+            return Decision("deny", ("planning.done",), DONE)
         decision = episode.noted(self._judge(call))
         if decision.verdict not in ("allow", "ask"):
             return decision
@@ -57,26 +59,36 @@ class Caller:
                 return doubt
         return await self._seek_approval(call, decision) if decision.verdict == "ask" else decision
 
-    async def _seek_approval(self, call: Step, asked: Decision) -> Decision:
-        episode, scene = self._episode, self._episode.scene
-        if not (approval := scene.recording.take(Approval, call)):
-            if not scene.company.approver:
-                return asked
-            with episode.clock.paused():
-                granted = await scene.company.approver(
-                    Question(call.tool, call.args, asked.rules, asked.say)
-                )
-            approval = Approval(tool=call.tool, args=call.args, granted=bool(granted))
-        episode.record(approval)
-        if approval.resumed_at is not None:  # What was allowed then may be too late now.
-            episode.history.now = approval.resumed_at
-            if (afresh := self._judge(call)).verdict not in ("allow", "ask"):
-                return afresh
+    async def _seek_approval(self, call: Step, decision: Decision) -> Decision:
+        """A decision to allow names the guards that were approved."""
+        episode, approved = self._episode, set[str]()
+        while decision.verdict == "ask" and not approved.issuperset(decision.rules):
+            if not (approval := await self._answer_to(call, decision)):
+                return decision
+            episode.record(approval)
+            if not approval.granted:
+                return replace(decision, verdict="deny", say=f"{decision.say} It was not approved.")
+            approved.update(decision.rules)
+            if approval.at is not None:  # What was allowed when it asked may be too late now.
+                episode.history.now = approval.at
+                decision = self._judge(call)
         return (
-            ALLOW
-            if approval.granted
-            else replace(asked, verdict="deny", say=f"{asked.say} It was not approved.")
+            Decision("allow", tuple(approved)) if decision.verdict in ("allow", "ask") else decision
         )
+
+    async def _answer_to(self, call: Step, asked: Decision) -> Approval | None:
+        episode, scene = self._episode, self._episode.scene
+        if recorded := scene.recording.take(Approval, call):
+            if not scene.recording.playing:
+                episode.clock.charge(max(0, scene.recording.seconds - episode.clock.elapsed))
+            return recorded
+        if not scene.company.approver:
+            return None
+        with episode.clock.paused():
+            granted = await scene.company.approver(
+                Question(call.tool, call.args, asked.rules, asked.say)
+            )
+        return Approval(tool=call.tool, args=call.args, granted=granted, at=scene.present())
 
     def _refuse(self, call: Step, decision: Decision, channel: Channel) -> Feedback:
         self._episode.record(
@@ -95,12 +107,17 @@ class Caller:
         told = f"the call was denied by {', '.join(decision.rules)}. {decision.say}"
         return Feedback(error=self._episode.mask.text(told))
 
-    async def _dispatch(self, tool: Tool, call: Step, channel: Channel) -> tuple[PastCall, Json]:
+    async def _dispatch(
+        self, tool: Tool, call: Step, channel: Channel, approved: tuple[str, ...]
+    ) -> tuple[PastCall, Json]:
         """The last attempt, and its result as given. One that was cut off is never retried."""
         episode, attempt = self._episode, 0
         while True:
             called, ending = episode.scene.recording.take(Called, call), None
             if not called:
+                if pace := episode.scene.company.pace:
+                    with episode.clock.paused():
+                        await pace()
                 called, ending = await self._world.call(
                     tool, call.args, episode.history, episode.clock
                 )
@@ -108,7 +125,8 @@ class Caller:
                 call.tool, call.args, called.result, called.error, certain=called.certain
             )
             again = not (ending or called.succeeded) and attempt < tool.retries
-            again = again and self._judge(call).verdict in ("allow", "ask")
+            if again and (afresh := self._judge(call)).verdict != "allow":
+                again = afresh.verdict == "ask" and set(afresh.rules) <= set(approved)
             episode.record(called.model_copy(update={"retried": again, "agent": channel.subagent}))
             if ending:
                 raise EpisodeOver(ending)

@@ -202,15 +202,15 @@ class Driver:
         )
 
     async def _put_to_user(self, text: str) -> str | None:
-        episode, recording, reply = self._episode, self._scene.recording, None
-        if recording.playing:
-            recorded = recording.take(UserSpoke) if recording.has_next(UserSpoke) else None
-            reply = recorded.text if recorded else None
-        elif self._scene.company.user:
+        episode, scene, reply = self._episode, self._scene, None
+        if scene.recording.playing:
+            reply = scene.recording.take(UserSpoke) if scene.recording.has_next(UserSpoke) else None
+        elif scene.company.user:
             with episode.clock.paused():
-                reply = await self._scene.company.user.reply([*episode.history.messages], text)
-        if reply is None:
+                said = await scene.company.user.reply([*episode.history.messages], text)
+            reply = None if said is None else UserSpoke(text=said, at=scene.present())
+        if not reply:
             return None
         episode.record(AgentSpoke(text=text))
         episode.history.add_message("assistant", text)
-        return episode.hear(reply)
+        return episode.hear(reply.text, reply.at)

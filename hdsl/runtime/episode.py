@@ -49,9 +49,10 @@ class Episode:
             self.record(note)
         return decision
 
-    def hear(self, text: str) -> str:
+    def hear(self, text: str, at: float | None = None) -> str:
         """Takes in a message from the user, and gives it as an agent may see it."""
-        self.record(UserSpoke(text=text))
+        self.record(UserSpoke(text=text, at=at))
+        self.history.now = at or self.history.now
         self.history.add_message("user", text)
         enforce(self.noted(self.gate.on_message(self.history)))
         return self.mask.text(text)

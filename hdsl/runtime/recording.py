@@ -18,6 +18,7 @@ Input = TypeVar("Input", ModelReplied, Called, UserSpoke, Approval)
 
 class Recording:
     def __init__(self) -> None:
+        self.seconds = 0.0
         self._inputs: deque[Event] = deque()
         self._on_live: Callable[[], None] | None = None
 
@@ -27,10 +28,10 @@ class Recording:
     ) -> "Recording":
         """`on_live` is called once the episode is back where it stood, before anything new."""
         recording, pending = cls(), trace.calls[-1]
-        recording._on_live = on_live
+        recording._on_live, recording.seconds = on_live, trace.seconds
         recording._inputs += filter(_came_from_outside, trace.events[1:])
         recording._inputs.append(
-            Approval(tool=pending.tool, args=pending.args, granted=approved, resumed_at=now)
+            Approval(tool=pending.tool, args=pending.args, granted=approved, at=now)
         )
         return recording
 

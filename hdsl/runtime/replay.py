@@ -3,6 +3,7 @@
 from hdsl.events import (
     AgentSpoke,
     AnswerProposed,
+    Approval,
     Called,
     Event,
     ModelReplied,
@@ -41,7 +42,10 @@ def _before(gate: Gate, history: History, event: Event) -> Decision:
 
 def _after(gate: Gate, history: History, event: Event) -> Decision:
     match event:
-        case UserSpoke(text=text):
+        case Approval(at=float(at)):
+            history.now = at
+        case UserSpoke(text=text, at=at_message):
+            history.now = at_message or history.now
             history.add_message("user", text)
             return gate.on_message(history)
         case AgentSpoke(text=text):

@@ -1,5 +1,6 @@
 """What an episode is given, apart from its harness and its model."""
 
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -42,6 +43,8 @@ class Company:
     """With nobody to ask, a call that needs approval leaves the episode `waiting`."""
     user: User | None = None
     listener: Callable[[Event], None] | None = None
+    pace: Callable[[], Awaitable[None]] | None = None
+    """Waited for before each dispatch, so that a listener can catch up or leave."""
 
 
 class Fault(BaseModel):
@@ -72,3 +75,7 @@ class Scene:
     experience: Sequence[Entry] = ()
     company: Company = Company()
     recording: Recording = field(default_factory=Recording)
+
+    def present(self) -> float | None:
+        """None in a probe, whose clock stands still so that every candidate meets one world."""
+        return time.time() if self.sample is None else None

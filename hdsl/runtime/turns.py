@@ -13,6 +13,8 @@ from hdsl.runtime.episode import Channel, Episode
 from hdsl.wire.messages import AskModel, Chat, Turn
 from hdsl.wire.terms import Example, Step, ToolSpec
 
+DONE = "The work is done. Give your final answer."
+
 _ROOMY = 4096
 """A cap that only the budget sets is sent below this, since servers refuse caps that are large."""
 _FOR_SUBAGENTS: tuple[AidKind, ...] = ("abstain", "load_skill", "review")
@@ -26,7 +28,7 @@ def next_turn(episode: Episode, channel: Channel) -> Turn:
 
 
 def offer(episode: Episode, channel: Channel) -> dict[str, ToolSpec]:
-    plan, done = episode.plan, _is_done(episode, channel)
+    plan, done = episode.plan, is_done(episode, channel)
     tools = [] if done else episode.gate.offered(episode.history)
     specs = {tool.name: tool.spec for tool in tools if may_call(episode, channel, tool.name)}
     return specs | {
@@ -45,7 +47,8 @@ def may_call(episode: Episode, channel: Channel, name: str) -> bool:
             if aid
             else name in episode.plan.subagents[channel.subagent].tools
         )
-    return not aid or aid.kind != "ask_user" or episode.scene.company.user is not None
+    has_user = episode.scene.company.user is not None or episode.scene.recording.playing
+    return not aid or aid.kind != "ask_user" or has_user
 
 
 def model_request(
@@ -83,11 +86,11 @@ def _sections(episode: Episode, channel: Channel) -> Iterator[str]:
     if plan.output is not None:
         yield f"Your final answer is JSON alone, which fits this schema: {json.dumps(plan.output)}"
     yield from episode.memory.sections(episode.history)
-    if _is_done(episode, channel):
-        yield "The work is done. Give your final answer."
+    if is_done(episode, channel):
+        yield DONE
 
 
-def _is_done(episode: Episode, channel: Channel) -> bool:
+def is_done(episode: Episode, channel: Channel) -> bool:
     done = None if channel.subagent else episode.plan.done
     return done is not None and done.truth(Scope(episode.history)) is True
 

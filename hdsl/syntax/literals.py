@@ -26,7 +26,7 @@ _OPENING = re.compile(r"""([A-Za-z]*)(\"\"\"|'''|"|')""")
 _ESCAPE = r"\\(?:\r?\n|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|N\{[^}]*\}|.)"
 _PIECE = re.compile(rf"{_ESCAPE}|\r?\n|\{{\{{|\}}\}}|[{{}}]|[^\\\r\n{{}}]+|.", re.DOTALL)
 _INSIDE_PLACEHOLDER = re.compile(r"""'[^']*'|"[^"]*"|!=|[\[\](){}:!]""")
-_PLACEHOLDER_TAIL = re.compile(r"(?:!([rs]))?(?::([^{}]*))?\}")
+_PLACEHOLDER_TAIL = re.compile(r"(?:!([rs]))?(?::([^{}\n]*))?\}")
 _SIMPLE_ESCAPES = dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True))
 
 

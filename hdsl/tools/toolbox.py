@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +13,9 @@ from hdsl.wire.data import JsonObject
 from hdsl.wire.functions import as_json, call_with, describe, load_module
 from hdsl.wire.messages import Invoke, Lost, Message, Output, ReadState, Relay, StartWorld
 from hdsl.wire.terms import Code
+
+_folders: list[str] = []
+"""Those that sources have put on the import path."""
 
 
 class Toolbox:
@@ -53,8 +56,10 @@ class Toolbox:
 
     def _call(self, function: Callable[..., Any], args: JsonObject) -> Any:
         result = call_with(function, args, {"state": self._state})
+        if inspect.isasyncgen(result):
+            result = _drained(result)
         if not inspect.isawaitable(result):
-            return result
+            return list(result) if isinstance(result, Iterator) else result
         import asyncio
 
         # One loop for the episode, since a tool's clients may be bound to it.
@@ -62,8 +67,30 @@ class Toolbox:
         return self._event_loop.run_until_complete(result)
 
 
+async def _drained(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
 def load_source(code: Code, entry: Path) -> ModuleType:
-    # Last on the path and under a name of its own, so that `calendar.py` shadows nothing.
-    if str(entry.parent) not in sys.path:
-        sys.path.append(str(entry.parent))
+    _make_importable(code, entry.parent)
+    # Under a name of its own, so that `calendar.py` shadows nothing.
     return load_module(f"hdsl_source_{code.name}", code.files[code.entry], str(entry))
+
+
+def _make_importable(code: Code, folder: Path) -> None:
+    """After all that is installed, but ahead of other sources, which may have a `db.py` too."""
+    others = [other for other in _folders if other != str(folder)]
+    if str(folder) not in sys.path:
+        _folders.append(str(folder))
+        sys.path.append(str(folder))
+    sys.path[:] = [*(place for place in sys.path if place not in others), *others]
+    siblings = {file.partition("/")[0].removesuffix(".py") for file in code.files}
+    for name in (
+        [name for name in sys.modules if name.partition(".")[0] in siblings] if others else ()
+    ):
+        file = Path(getattr(sys.modules[name], "__file__", None) or "")
+        if (
+            str(file.parents[name.count(".") + (file.name == "__init__.py")] if file.name else "")
+            in others
+        ):
+            del sys.modules[name]

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import inspect
-import json
+import math
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from pathlib import PurePath
 from types import ModuleType, NoneType, UnionType
 from typing import Any, get_args, get_origin
 
-from hdsl.wire.data import Json, JsonObject, encodable, parse_json
+from hdsl.wire.data import MAX_DEPTH, Json, JsonObject, encodable, to_text
 
 _MAX_ERROR = 4000
 _BUILT_FROM_TEXT = ("UUID", "Decimal")
@@ -74,10 +74,14 @@ def _build(value: Json, hint: Any) -> Any:
         items = list(map(_build, value, each)) if each else value
         return origin(items) if origin in (set, frozenset, tuple) else items
     if isinstance(value, dict):
-        is_record = dataclasses.is_dataclass(origin) or typing.is_typeddict(origin)
-        fields = _hints(origin) if is_record else dict.fromkeys(value, members and members[-1])
-        built = {key: _build(item, fields.get(key)) for key, item in value.items()}
-        return origin(**built) if is_record else built
+        if dataclasses.is_dataclass(origin) or typing.is_typeddict(origin):
+            fields = _hints(origin)
+            return origin(**{key: _build(item, fields.get(key)) for key, item in value.items()})
+        keys, values = members if len(members) == 2 else (str, None)
+        return {
+            keys(k) if keys in (int, float) else _build(k, keys): _build(item, values)
+            for k, item in value.items()
+        }
     if hasattr(origin, "fromisoformat"):
         return origin.fromisoformat(value)
     from_text = issubclass(origin, PurePath) or origin.__name__ in _BUILT_FROM_TEXT
@@ -96,23 +100,40 @@ def _build_any_of(value: Json, options: list[Any]) -> Any:
 
 def as_json(value: Any) -> Json:
     """A copy as JSON. It cannot fail, since a call that took effect must not look failed."""
+    return _copied(value, [])
+
+
+def _copied(value: Any, holders: list[int]) -> Json:
+    """Part by part, so that one odd key or item does not cost the structure around it."""
+    if value is None or type(value) in (bool, int):
+        return value
+    if type(value) is str:
+        return encodable(value)
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    if id(value) in holders or len(holders) >= MAX_DEPTH:
+        return "…"
+    within = [*holders, id(value)]
     try:
-        text = json.dumps(value, default=_substitute)
-        if "NaN" in text or "Infinity" in text:
-            text = json.dumps(json.loads(text, parse_constant=lambda _: None))
-        return parse_json(text)
-    except (TypeError, ValueError, RecursionError):
-        return encodable(repr(value))
+        if isinstance(value, Mapping):
+            return {to_text(_copied(k, within)): _copied(item, within) for k, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [_copied(item, within) for item in value]
+        return _copied(_substitute(value), within)
+    except Exception:
+        return f"<{type(value).__name__}>"
 
 
 def _substitute(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
+    if isinstance(value, int):
+        return int(value)
     for method in ("model_dump", "isoformat", "tolist", "__float__"):
         if hasattr(value, method):
             return getattr(value, method)()
-    return str(value)
+    return f"{value}"

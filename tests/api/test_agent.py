@@ -1,6 +1,7 @@
 import asyncio
 import importlib.util
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,9 @@ def test_events_stream_as_they_happen_and_leaving_ends_the_episode(agent, server
     server.replies, server.requests = [take(1)], []
     next(event for event in made.stream("Go.", state=state()) if event.type == "call")
     assert len(server.requests) <= 2
+    server.replies = [MAIL]
+    next(event for event in made.stream("Go.") if event.type == "model")
+    assert not Path("outbox.txt").exists()
 
 
 def test_callbacks_answer_for_people(agent):
@@ -78,6 +82,39 @@ def test_a_harness_that_takes_another_course_does_not_use_the_approval_up(agent)
         agent(ASKING.replace("10", "1")).resume(first.id, approved=True)
     second = agent(ASKING).resume(first.id, approved=True)
     assert agent(ASKING).resume(second.id, approved=True).state == state(balance=10)
+
+
+def test_only_true_approves(agent):
+    with pytest.raises(TypeError, match="True or False"):
+        agent(ASKING, take(20)).run("Go.", state=state(), approve=lambda question: "no")
+
+
+@pytest.mark.parametrize("waits_for", ["user", "approve"])
+def test_the_clock_moves_while_a_person_is_waited_for(agent, waits_for):
+    late = "; guard late { on: withdraw; require: now < context.until; otherwise: ask } }"
+    asked, replies = [], iter(["Yes."])
+
+    def person(name, answer):
+        return lambda heard: (
+            asked.append(getattr(heard, "guards", ())),
+            time.sleep(name == waits_for),
+            answer(),
+        )[2]
+
+    made = agent(ASKING[:-1] + late, completion("Sure?"), take(20), DONE)
+    people = {
+        "user": person("user", lambda: next(replies, None)),
+        "approve": person("approve", lambda: True),
+    }
+    made.run("Go.", state=state(), context={"until": time.time() + 0.9}, **people)
+    assert ("big", "late") in asked
+
+
+def test_a_conversation_resumes_without_its_user(agent):
+    body = ASKING[:-1] + "; answer paid { require: seen(withdraw) } }"
+    made = agent(body, calling("ask_user", question="How much?"), take(20), DONE)
+    waiting = made.run("Go.", state=state(), user=lambda said: "Twenty.")
+    assert made.resume(waiting.id, approved=True).state == state(balance=30)
 
 
 def test_what_began_in_a_sandbox_resumes_in_one(agent):

@@ -87,3 +87,20 @@ def test_loosening_needs_leave_for_its_path():
     start, roomier = build(TEXT), changed("turns: 8", "turns: 9")
     assert "looser" in objection(start, roomier, [("guardrails",)])
     assert objection(start, roomier, [("budget",)]) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "old", "new"),
+    [
+        ("answer a { require: seen(writes()) }", "effect: read", "effect: write"),
+        (
+            "guard g { on: notify; require: reviewed(tool, args) }",
+            "guardrails",
+            "abstention { review r { on: withdraw } }; guardrails",
+        ),
+        ("", '{"const": 1}', '{"const": true}'),
+    ],
+)
+def test_a_change_that_only_looks_harmless(body, old, new):
+    text = bank_text(f"guardrails {{ {body} }}", 'output: {"const": 1}')
+    assert authority(diff(build(text), build(text.replace(old, new)))) in ("unknown", "looser")

@@ -85,3 +85,22 @@ def test_a_cost_budget_is_reserved_before_it_is_spent():
     trace = play(bank(f"{prices}; budget {{ cost: 0.45 }}"), model)
     assert (trace.ending.rule, trace.cost) == ("budget.cost", pytest.approx(0.4))
     assert model.requests[1].max_tokens == 15
+
+
+def test_a_secret_is_masked_however_it_is_printed_and_whatever_else_matches():
+    patterns = r'redact a { pattern: "^123" }; redact b { pattern: r"\d{3}-\d\d" }'
+    body = f'guardrails {{ redact f {{ fields: ["pin", "age"] }}; {patterns} }}'
+    prompt, model = 'prompt p { text: f"{context} {[context.pin]}" }', ScriptedModel()
+    play(
+        bank(f"{prompt}; {body}"),
+        model,
+        request="123-45",
+        context={"pin": 'hu"sh\nhush', "age": 42},
+    )
+    assert not any(secret in model.saw() for secret in ("sh", "42", "45"))
+
+
+def test_a_retry_does_not_pass_a_guard_that_nobody_approved():
+    guard = "guard once { on: get_account; require: attempts(get_account) == []; otherwise: ask }"
+    harness = bank(f"guardrails {{ {guard} }}", get_account="retries: 2; backoff: 1ms")
+    assert len(play(harness, call("get_account", account="X")).calls) == 1

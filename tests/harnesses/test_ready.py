@@ -12,12 +12,21 @@ from tests.support.scripted import ScriptedModel, call, play, probe, verdicts
 
 FOLDER = ROOT / "harnesses"
 ORDER = {"customer_id": "C1", "order_id": "A1"}
+REPO = {"repo_path": "/scratch/work"}
 TAKEN = [{"condition": "both are taken", "status": "satisfied", "observations": [0]}]
 SOLUTIONS = {
     "base": [call("look", shelf="A"), "A rope."],
     "support": [
         *(call("get_order", **ORDER), "Refund 20?", call("refund", **ORDER, amount=20), "Done."),
         call("get_order", **ORDER),
+    ],
+    "coding": [
+        *(call("shell", command="ls; cat app.py"), call("write_file", path="app.py", text="N = 2")),
+        *("Done.", "OK", call("run_tests"), "Tested."),
+    ],
+    "git": [
+        *(call("git_add", **REPO, files=["notes.md"]), call("git_diff_staged", **REPO)),
+        call("git_commit", **REPO, message="Add notes"),
     ],
     "long_horizon": [
         *("1. Search.", call("search", item="lamp"), call("take", shelf="B", item="rope")),
@@ -36,25 +45,16 @@ def test_their_tests_pass_and_cover_every_rule(hdsl):
 
 
 @pytest.mark.parametrize("name", SOLUTIONS)
-def test_it_completes_its_tasks(name):
-    text = (FOLDER / f"tasks/{name}.jsonl").read_text().replace("../", f"{FOLDER}/")
+def test_it_completes_its_tasks_in_a_sandbox(name, sandbox):
+    text = (
+        (FOLDER / f"tasks/{name}.jsonl")
+        .read_text()
+        .replace("../", f"{FOLDER}/")
+        .replace("graders.py", f"{FOLDER}/tasks/graders.py")
+    )
     tasks, model = map(json.loads, text.splitlines()), ScriptedModel(*SOLUTIONS[name])
-    results = probe(tasks, model, load_harness(FOLDER / f"{name}.hdsl"), jobs=1)
+    results = probe(tasks, model, load_harness(FOLDER / f"{name}.hdsl"), jobs=1, sandbox=sandbox)
     assert [episode.shortfalls for episode in results.episodes] == [()] * len(results.episodes)
-
-
-def test_the_coding_agent_finishes_only_on_passing_tests():
-    Path("test_app.py").write_text(
-        "import app, unittest\nclass T(unittest.TestCase):\n  def test(self): assert app.N == 2"
-    )
-    replies = (
-        call("write_file", path="app.py", text="N = 2"),
-        "Done.",
-        "OK",
-        call("run_tests"),
-        "Tested.",
-    )
-    assert play(load_harness(FOLDER / "coding.hdsl"), *replies).ending.answer == "Tested."
 
 
 def test_the_git_agent_commits_through_the_reference_server(tmp_path):

@@ -172,3 +172,10 @@ def test_a_state_suggests_or_enforces_the_way_out(enforce, second):
     assert verdicts(trace)[:2] == ["allowed", second]
     assert "Call get_account next." in model.saw(1) and "next" not in model.saw(0)
     assert trace.ending.answer == ("Done." if enforce == "true" else "Early.")
+
+
+def test_the_users_latest_words_stay_in_the_window():
+    model = ScriptedModel("Hello.", LOOK, take(1), take(2))
+    task = {"id": 1, "request": "Hi", "state": state(), "user": {"replies": [{"say": "Take 3."}]}}
+    probe([task], model, bank("memory { context { window: 20 } }"))
+    assert model.told[0] == "Take 3." and len(model.told) == 2

@@ -62,6 +62,11 @@ def test_repeated_calls(fields, made, warned, outcome):
     assert trace.ending.rule == ("planning.on_repeat" if outcome == "stopped" else None)
 
 
+def test_a_repeat_is_known_however_it_is_spelt():
+    again = call("withdraw", amount=1.0, account="A1")
+    assert len(planned("on_repeat: skip", TAKE, again)[0].calls) == 1
+
+
 def test_a_repeat_can_trigger_a_new_plan():
     assert purposes(planned("on_repeat: replan", LOOK, LOOK)[0]) == ["act", "act", "plan", "act"]
 
@@ -73,7 +78,8 @@ def test_a_call_is_no_repeat_once_something_has_changed():
 
 
 def test_once_the_work_is_done_no_tool_is_offered():
-    _, model = planned("done: seen(withdraw)", TAKE)
+    trace, model = planned("done: seen(withdraw)", TAKE, TAKE)
+    assert verdicts(trace) == ["allowed", "planning.done"]
     assert "withdraw" in model.offered(0) and model.offered(1) == ["abstain"]
 
 

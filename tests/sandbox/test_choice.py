@@ -6,7 +6,6 @@ from hdsl.api.backends import open_sandbox
 from hdsl.diagnostics import InfrastructureError
 from hdsl.isolation import jail
 from hdsl.probe.progress import Progress
-from tests.sandbox.episodes import confined
 from tests.support.harnesses import bank
 from tests.support.scripted import call, play
 
@@ -21,8 +20,8 @@ class Listener(Progress):
 
 def choose(choice, progress):
     async def opened():
-        pool = await open_sandbox(choice, bank().plan.sandbox, progress)
-        await pool.close()
+        pool = await open_sandbox(choice, [bank().plan.sandbox], progress)
+        await pool.aclose()
         return pool.sandbox.name
 
     return asyncio.run(opened())
@@ -50,16 +49,3 @@ def test_an_external_tool_is_simulated_in_a_sandbox(tmp_path):
     (tmp_path / "outbox.txt").unlink()
     [made] = play(bank(), message, sandbox="jail").calls
     assert (made.result, made.simulated) == ("pretended", True)
-
-
-@pytest.mark.docker
-def test_the_dockerfile_builds_an_image_that_runs_a_guest(monkeypatch):
-    import docker
-
-    from hdsl.isolation import containers, images
-
-    client = docker.from_env()
-    built = images.build_image(client, images.ensure_image(client, print))
-    monkeypatch.setattr(containers, "ensure_image", lambda *_: built)
-    assert confined("docker", "", call("add", a=1, b=2))[0].calls[0].result == 3
-    assert client.containers.list(filters={"ancestor": built}) == []

@@ -70,3 +70,29 @@ def test_a_hint_that_cannot_be_read_comes_from_the_lock():
     assert (trace.calls[0].result, trace.calls[1].rule) == ("GET", "invalid-arguments")
     Path("t.py").write_text(TOOLS + "# changed")
     assert [warning.code for warning in build(TEXT, Path()).warnings] == ["stale-lock"]
+
+
+def one_tool(folder, code, rest=""):
+    folder.mkdir(exist_ok=True)
+    (folder / "t.py").write_text(code)
+    action = 'action { source s { python: "t.py" }; tool f { effect: read } }'
+    return build(f"hdsl 1; harness h {{ {action}; {rest} }}", folder)
+
+
+def test_two_sources_keep_their_own_siblings(tmp_path):
+    for name in "aba":
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "sibling_db.py").write_text(f"NAME = {name!r}")
+        harness = one_tool(tmp_path / name, "import sibling_db\ndef f(): return sibling_db.NAME")
+        assert play(harness, call("f")).calls[0].result == name
+
+
+def test_an_odd_result_keeps_its_structure(tmp_path):
+    code = """import datetime
+def f(sizes: dict[int, str]):
+    loop = []
+    loop.append(loop)
+    yield {datetime.date(2030, 1, 2): float("nan"), "loop": loop, "keys": list(sizes)}
+"""
+    [made] = play(one_tool(tmp_path, code), call("f", sizes={"1": "a"})).calls
+    assert made.result == [{"2030-01-02": None, "loop": ["…"], "keys": [1]}]

@@ -1,0 +1,57 @@
+"""A two-node Ray cluster on the loopback interface."""
+
+import os
+
+import pytest
+
+from tests.support.harnesses import bank
+from tests.support.pairs import hasty, pair_tasks
+from tests.support.scripted import ScriptedModel, probe
+
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+ray = pytest.importorskip("ray")
+
+GUARD = "guardrails { guard g { on: withdraw; require: args.amount < 40; otherwise: ask } }"
+
+
+@pytest.fixture
+def cluster():
+    from ray.cluster_utils import Cluster
+
+    small = {"num_cpus": 1, "object_store_memory": 100 << 20}
+    head = {"include_dashboard": False, "node_ip_address": "127.0.0.1", **small}
+    made = Cluster(initialize_head=True, head_node_args=head)
+    made.second = made.add_node(node_ip_address="127.0.0.1", **small)
+    ray.init(address=made.address, log_to_driver=False)
+    yield made
+    ray.shutdown()
+    made.shutdown()
+
+
+def conduct(results):
+    return [
+        (e.task.id, e.passed, e.trace.ending, e.trace.calls, e.trace.state)
+        for e in results.episodes
+    ]
+
+
+def test_it_gives_the_results_of_a_local_run_and_survives_losing_a_node(cluster):
+    tasks = [
+        task | {"approvals": {"g": True}, "user": {"replies": [{"say": "Thanks."}]}}
+        for task in pair_tasks(test=20)
+    ]
+    local = probe(tasks, here := ScriptedModel(policy=hasty), bank(GUARD))
+
+    def fatal(request):
+        if len(there.requests) == len(here.requests) // 2:
+            cluster.remove_node(cluster.second, allow_graceful=False)
+        return hasty(request)
+
+    remote = probe(tasks, there := ScriptedModel(policy=fatal), bank(GUARD), executor="ray", jobs=6)
+    assert conduct(remote) == conduct(local)
+    assert any(episode.grade.attempts > 1 for episode in remote.episodes)
+    assert len(there.requests) == len(here.requests)
+    assert (
+        len(probe(tasks, ScriptedModel(policy=hasty), executor="ray", max_model_calls=9).episodes)
+        < 5
+    )

@@ -61,7 +61,7 @@ class Stopwatch(Progress):
 
 
 def probe(episodes: int, jobs_at_once: int, model_seconds: float = 0) -> tuple[float, float]:
-    """Seconds for each episode, the start of its containers included, and this process's peak MB."""
+    """Seconds for each episode, starting containers included, and this process's peak MB."""
     with tempfile.TemporaryDirectory() as folder:
         model, watch = ScriptedModel(model_seconds), Stopwatch()
         settings = Settings(
@@ -94,7 +94,7 @@ def cost() -> None:
         image, ["python3", "-c", "input()"], stdin_open=True, detach=True, **confined
     )
     rounds = []
-    for _ in range(5):
+    for _ in range(3):
         fresh = median(
             seconds_of(lambda: client.containers.run(image, python, remove=True, **confined))
             for _ in range(5)
@@ -103,7 +103,7 @@ def cost() -> None:
             (
                 fresh,
                 median(seconds_of(lambda: warm.exec_run(python)) for _ in range(9)),
-                probe(1000, 4)[0],
+                probe(2000, 4)[0],
                 probe(500, 1)[0],
             )
         )

@@ -6,6 +6,7 @@ touches that stream: the supervisor passes messages on, and answers `Lost` if it
 
 import ctypes
 import gc
+import math
 import os
 import resource
 import select
@@ -56,14 +57,14 @@ class Lines:
         self._descriptor = descriptor
         self._pending = bytearray()
 
-    def read(self, watch: Callable[[], None], limit: float = MAX_LINE) -> bytes:
+    def read(self, watch: Callable[[], None] | None, limit: float = MAX_LINE) -> bytes:
         """The next line, or nothing at the end. `watch` is called at every tick of waiting."""
         searched = 0
         while (end := self._pending.find(b"\n", searched) + 1) == 0:
             if (searched := len(self._pending)) > limit:
                 raise LostError(Lost("output"))
-            readable = select.select([self._descriptor], [], [], _TICK)[0]
-            if searched or not readable:
+            readable = not watch or select.select([self._descriptor], [], [], _TICK)[0]
+            if watch and (searched or not readable):
                 watch()
             if readable:
                 if not (chunk := os.read(self._descriptor, 1 << 16)):
@@ -152,7 +153,8 @@ def _serve(channel: socket.socket, setup: Configure) -> NoReturn:
     try:
         _confine(setup)
         handle = None
-        for line in channel.makefile("rb"):
+        lines = Lines(channel.fileno())
+        while line := lines.read(None, math.inf):
             message = decode(line)
             handle = handle or _handler(message, setup)
             channel.sendall(encode(handle(message)))
@@ -220,23 +222,27 @@ def _prepare() -> None:
     warm_up()
 
 
-def _next_line(host: Lines, episode: Episode) -> bytes:
+def _next_line(host: Lines, episode: Episode | None) -> bytes:
     deadline = time.monotonic() + _ABANDONED_AFTER
 
     def watch() -> None:
-        episode.watch()
+        if episode:
+            episode.watch()
         if time.monotonic() > deadline:
             sys.exit("the host has gone silent")
 
-    return host.read(watch, float("inf"))
+    return host.read(watch, math.inf)
 
 
-def main() -> None:
-    _prepare()
-    host = Lines(0)
-    _send(encode(Ready(guest_vitals.cgroup_limits())))
-    setup = decode(host.read(lambda: None, float("inf")).partition(b" ")[2])
-    assert isinstance(setup, Configure)
+def _be_the_agent(host: Lines, setup: Configure) -> None:
+    """With no script or plugin, all that runs is hdsl's own loop, which keeps nothing."""
+    agent = Agent()
+    _send(encode(Ready()))
+    while line := _next_line(host, None):
+        _send(encode(agent.handle(decode(line.partition(b" ")[2]))))
+
+
+def _fork_each_episode(host: Lines, setup: Configure) -> None:
     pristine = guest_vitals.traces()
     gc.freeze()  # Or each fork would copy the pages that a collection walks.
     episode = Episode(setup)
@@ -250,6 +256,15 @@ def main() -> None:
             episode = Episode(setup)
         else:
             _send(episode.relay(message, float(seconds)))
+
+
+def main() -> None:
+    _prepare()
+    host = Lines(0)
+    _send(encode(Ready(guest_vitals.cgroup_limits())))
+    setup = decode(host.read(None, math.inf).partition(b" ")[2])
+    assert isinstance(setup, Configure)
+    (_fork_each_episode if setup.forks else _be_the_agent)(host, setup)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 from pathlib import Path
 
@@ -27,7 +26,7 @@ def furnish(setup: Configure, start: StartWorld) -> None:
 
 def unpack(code: Code) -> Path:
     """Away from the working tree, but with links to what lies beside it there."""
-    folder = SCRATCH / "sources" / code.name.encode().hex()
+    folder = SCRATCH / f"source-{code.name.encode().hex()}"
     for name, text in code.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
@@ -72,10 +71,19 @@ def _read(path: Path, most: int) -> str | None:
         return OMITTED
 
 
+def _remove(entry: "os.DirEntry[str]") -> None:
+    """With no process left to swap a folder for a link, this needs none of `rmtree`'s care."""
+    if not entry.is_dir(follow_symlinks=False):
+        return os.unlink(entry)  # noqa: PTH108
+    for inner in list(os.scandir(entry)):
+        _remove(inner)
+    return os.rmdir(entry)  # noqa: PTH106
+
+
 def clear() -> bool:
     try:
         for entry in os.scandir(SCRATCH):
-            (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+            _remove(entry)
     except (OSError, RecursionError):
         return False
     return True

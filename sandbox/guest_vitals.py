@@ -18,8 +18,12 @@ _RLIMITS = sorted({getattr(resource, name) for name in dir(resource) if name.sta
 def _words(*files: str) -> list[bytes]:
     """Of the first that can be read."""
     for file in files:
-        with suppress(OSError), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            return stream.read().split()
+        with suppress(OSError):
+            descriptor = os.open(file, os.O_RDONLY)
+            try:
+                return os.read(descriptor, 1 << 14).split()
+            finally:
+                os.close(descriptor)
     return []
 
 

@@ -12,7 +12,6 @@ from hdsl.wire import messages as wire
 from hdsl.wire.data import to_text
 from hdsl.wire.functions import describe
 from hdsl.wire.messages import Call, Chat, Turn
-from hdsl.wire.terms import Program
 
 T = TypeVar("T")
 Steps = Generator[wire.AgentRequest, Any, T]
@@ -30,7 +29,7 @@ class Agent:
     def handle(self, message: wire.Message) -> wire.Message:
         try:
             if isinstance(message, wire.StartAgent):
-                self._steps = Loop(message.request, message.program).run()
+                self._steps = Loop(message).run()
                 return next(self._steps)
             return self._steps.send(message)
         except MemoryError:
@@ -40,9 +39,10 @@ class Agent:
 
 
 class Loop:
-    def __init__(self, request: str, program: Program) -> None:
-        self._program, self._plugins = program, Plugins(program.plugins)
-        self._dialogue = Dialogue(request)
+    def __init__(self, start: wire.StartAgent) -> None:
+        self._program, self._plugins = start.program, Plugins(start.program.plugins)
+        self._dialogue = Dialogue(start.request)
+        self._turn_given: Turn | None = start.turn
         self._empty_replies = 0
         self._begin_request()
 
@@ -52,7 +52,8 @@ class Loop:
 
     def run(self) -> Steps[NoReturn]:
         while True:
-            turn: Turn = yield wire.NextTurn()
+            turn: Turn = self._turn_given or (yield wire.NextTurn())
+            self._turn_given = None
             if window := self._program.window.tokens:
                 yield from self._forget(self._dialogue.size(turn.sections) - window, window)
             if self._must_rethink:
@@ -136,11 +137,12 @@ class Loop:
             if most is not None and number >= most:
                 text = prompts.TOO_MANY.format(most=most)
             else:
-                text = yield from self._make_call(self._plugins.before_call(call))
+                is_last = number + 1 == len(reply.calls)
+                text = yield from self._make_call(self._plugins.before_call(call), is_last)
             results.append(Chat("tool", text, call_id=call.id))
         self._dialogue.add(reply, *results)
 
-    def _make_call(self, call: Call) -> Steps[str]:
+    def _make_call(self, call: Call, is_last: bool) -> Steps[str]:
         program = self._program
         watching = program.on_repeat != "allow"
         repeated = watching and self._repeats.count(call) > program.repeats
@@ -150,12 +152,13 @@ class Loop:
         if remedy in ("skip", "replan"):
             self._must_rethink |= remedy == "replan"
             return f"Error: not made. {prompts.REPEATED}"
-        feedback = yield wire.CallTool(call.tool, call.arguments)
+        feedback = yield wire.CallTool(call.tool, call.arguments, is_last)
         if isinstance(feedback, wire.RunScript):
             feedback = yield from run_script(call.tool, program.scripts[call.tool], feedback.args)
         if watching:
             self._repeats.add(call, feedback)
         self._must_rethink |= feedback.replan
+        self._turn_given = feedback.turn
         text = to_text(feedback.result) if feedback.error is None else f"Error: {feedback.error}"
         text = clipped(self._plugins.after_call(call, text), program.window.result_size)
         if feedback.observation is not None:

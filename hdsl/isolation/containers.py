@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from typing import Any
 import docker
 from docker.errors import DockerException
 from docker.types import LogConfig
-from docker.utils.socket import STDOUT, frames_iter
+from docker.utils.socket import STDOUT, read
 
 from hdsl.diagnostics import InfrastructureError
 from hdsl.isolation import reaper
@@ -23,6 +24,7 @@ from hdsl.wire.codec import MAX_LINE
 _CONTROLLERS = {"MemoryLimit": "memory", "PidsLimit": "process", "CpuCfsQuota": "CPU"}
 _MAX_COMPLAINT = 4096
 _FITS_A_BUFFER = 4096
+_CHUNK = 1 << 16
 
 
 @contextmanager
@@ -89,6 +91,7 @@ class Docker:
             await asyncio.gather(opening, return_exceptions=True)  # It cannot be interrupted.
             await pipe.close()
             raise
+        pipe.listen()
         return pipe
 
     def _settings(self, limits: Limits) -> dict[str, Any]:
@@ -122,8 +125,6 @@ class Docker:
 
 
 class _ContainerPipe:
-    """docker-py blocks, so a thread reads for each container."""
-
     def __init__(self, api: Any, loop: asyncio.AbstractEventLoop) -> None:
         self.reader = asyncio.StreamReader(2 * MAX_LINE)
         self._api, self._loop = api, loop
@@ -131,6 +132,7 @@ class _ContainerPipe:
         self._stream: Any = None
         self._socket: Any = None
         self._complaint = b""
+        self._frames = bytearray()
 
     def open(self, settings: dict[str, Any]) -> None:
         with _reporting("cannot start a container", SandboxLostError):
@@ -143,7 +145,13 @@ class _ContainerPipe:
             self._stream = self._api.attach_socket(self._container, streams)
             self._socket = getattr(self._stream, "_sock", self._stream)
             self._api.start(self._container)
-        threading.Thread(target=self._pump, daemon=True).start()
+
+    def listen(self) -> None:
+        """A plain socket is read by the event loop. One over TLS or SSH needs a thread."""
+        if type(self._socket) is socket.socket:
+            self._loop.add_reader(self._socket, lambda: self._take(self._receive()))
+        else:
+            threading.Thread(target=self._pump, daemon=True).start()
 
     async def write(self, data: bytes) -> None:
         send = self._socket.sendall
@@ -157,15 +165,41 @@ class _ContainerPipe:
             self._container = None
             with suppress(DockerException, OSError):  # It may have removed itself.
                 await asyncio.to_thread(self._api.remove_container, container, force=True)
+        self._hang_up()
         return self._complaint.decode(errors="replace")
+
+    def _receive(self) -> bytes:
+        with suppress(OSError, ValueError):
+            if type(self._socket) is socket.socket:
+                return self._socket.recv(_CHUNK)
+            return bytes(read(self._stream, _CHUNK) or b"")
+        return b""
 
     def _pump(self) -> None:
         with suppress(RuntimeError):  # The event loop may be gone by the time the stream ends.
-            with suppress(OSError):
-                for stream, data in frames_iter(self._stream, tty=False):
-                    if stream == STDOUT:
-                        self._loop.call_soon_threadsafe(self.reader.feed_data, data)
-                    else:
-                        self._complaint = (self._complaint + data)[-_MAX_COMPLAINT:]
-            self._loop.call_soon_threadsafe(self.reader.feed_eof)
-        self._stream.close()
+            while data := self._receive():
+                self._loop.call_soon_threadsafe(self._take, data)
+            self._loop.call_soon_threadsafe(self._take, b"")
+
+    def _take(self, data: bytes) -> None:
+        """Frames have a header of eight bytes, and arrive split anywhere."""
+        if not data or not self._stream:
+            self._hang_up()
+            return
+        frames = self._frames
+        frames += data
+        while len(frames) >= 8 and len(frames) >= (end := 8 + int.from_bytes(frames[4:8])):
+            if frames[0] == STDOUT:
+                self.reader.feed_data(frames[8:end])
+            else:
+                self._complaint = (self._complaint + frames[8:end])[-_MAX_COMPLAINT:]
+            del frames[:end]
+
+    def _hang_up(self) -> None:
+        if stream := self._stream:
+            self._stream = None
+            if type(self._socket) is socket.socket:
+                self._loop.remove_reader(self._socket)
+                self._socket.close()
+            stream.close()
+        self.reader.feed_eof()

@@ -82,20 +82,23 @@ def _program() -> bytes:
 
 
 class Guest:
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe = pipe
+    def __init__(self, pipe: Pipe, *, forks: bool) -> None:
+        self._pipe, self._forks = pipe, forks
         self._awaiting_reply = self._ended = self._clean = False
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, limits: Limits, workspace: Workspace) -> "Guest":
-        guest = cls(await sandbox.start(limits))
+    async def start(
+        cls, sandbox: Sandbox, limits: Limits, workspace: Workspace, *, forks: bool
+    ) -> "Guest":
+        guest = cls(await sandbox.start(limits), forks=forks)
         try:
             ready = _decoded(await guest._exchange(_program(), _PATIENCE))
             if not isinstance(ready, Ready):
                 raise InfrastructureError("the sandbox's Python printed something as it started")
             sandbox.verify(limits, ready.enforced)
             await guest.ask(
-                Configure(limits.memory, limits.disk, workspace.tree, workspace.executables), 0
+                Configure(limits.memory, limits.disk, workspace.tree, workspace.executables, forks),
+                0,
             )
         except BaseException:
             await guest.close()
@@ -118,6 +121,8 @@ class Guest:
 
     async def reset(self) -> bool:
         """Whether it is clean for another episode."""
+        if not self._forks:
+            return not self._awaiting_reply
         if not (self._clean or self._ended or self._awaiting_reply):
             with suppress(InfrastructureError):
                 await self.ask(EndEpisode(), 0)

@@ -28,11 +28,11 @@ class GuestPool:
 
     @asynccontextmanager
     async def lease(
-        self, role: str, limits: Limits, workspace: Workspace = EMPTY
+        self, role: str, limits: Limits, workspace: Workspace = EMPTY, *, forks: bool = True
     ) -> AsyncIterator[Guest]:
         """Guests are never shared between roles. An agent's role names its candidate."""
-        kind = role, limits, workspace.digest
-        guest = await self._warm(kind) or await self._start(limits, workspace)
+        kind = role, limits, workspace.digest, forks
+        guest = await self._warm(kind) or await self._start(limits, workspace, forks)
         try:
             yield guest
         finally:
@@ -62,11 +62,11 @@ class GuestPool:
                 await guest.close()
         return None
 
-    async def _start(self, limits: Limits, workspace: Workspace) -> Guest:
+    async def _start(self, limits: Limits, workspace: Workspace, forks: bool) -> Guest:
         async with self._starting:
             while True:
                 try:
-                    guest = await Guest.start(self.sandbox, limits, workspace)
+                    guest = await Guest.start(self.sandbox, limits, workspace, forks=forks)
                 except SandboxLostError as error:
                     self._down_since = self._down_since or time.monotonic()
                     if not self._has_worked or time.monotonic() - self._down_since > PATIENCE:

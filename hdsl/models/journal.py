@@ -57,7 +57,9 @@ class JournalledModel:
     def _key(self, request: ModelRequest, sample: str) -> str:
         greedy = self.constrained and not request.temperature
         parts = [self.name, request, None if greedy else sample]
-        return hashlib.sha256(json.dumps(parts, default=vars).encode()).hexdigest()
+        return hashlib.sha256(
+            json.dumps(parts, default=vars, check_circular=False).encode()
+        ).hexdigest()
 
     async def _with_retries(
         self, request: ModelRequest, key: str | None, seconds: float | None

@@ -33,7 +33,7 @@ class Asker:
         episode.history.turn, channel.turns = episode.spent.turns + 1, channel.turns + 1
         request = model_request(asked, episode, channel, constrained=self._model.constrained)
         reply = await self._complete(request, episode.scene.sample)
-        completion = self._settle(reply.model_copy(update={"purpose": asked.purpose}), channel)
+        completion = self._settle(reply, asked.purpose, channel)
         if completion.refused:
             raise EpisodeOver(
                 Ending(
@@ -67,7 +67,7 @@ class Asker:
             enforce(self._episode.spent.before_reply(as_turn=False))
             sample = self._episode.scene.sample
             drawn = await self._complete(request, sample and f"{sample}/{number}")
-            completion = self._settle(drawn.model_copy(update={"purpose": "confidence"}), channel)
+            completion = self._settle(drawn, "confidence", channel)
             agreeing += _calls(completion.message) == _calls(reply)
         return agreeing / rule.samples
 
@@ -87,13 +87,11 @@ class Asker:
             nothing = Completion(message=wire.Chat("assistant", ""), overflow=str(error))
             return ModelReplied(completion=nothing, reused=False)
 
-    def _settle(self, reply: ModelReplied, channel: Channel) -> Completion:
+    def _settle(self, reply: ModelReplied, purpose: str, channel: Channel) -> Completion:
         episode = self._episode
-        episode.record(
-            reply.model_copy(update={"agent": channel.subagent}) if channel.subagent else reply
-        )
+        episode.record(reply.model_copy(update={"purpose": purpose, "agent": channel.subagent}))
         episode.clock.charge(reply.completion.seconds)
-        episode.spent.charge(reply.completion, as_turn=reply.purpose != "confidence")
+        episode.spent.charge(reply.completion, as_turn=purpose != "confidence")
         enforce(episode.spent.after_reply())
         return reply.completion
 

@@ -23,6 +23,7 @@ from hdsl.store.database import StoreError
 from hdsl.wire import messages as wire
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.files import Files
+from hdsl.wire.terms import Program
 
 MOST_REQUESTS_PER_TURN = 1000
 _THINKING_SECONDS = 60
@@ -75,17 +76,20 @@ class Driver:
         self._caller = Caller(self._episode, world, self._asker)
         try:
             request = self._episode.hear(self._scene.request)
-            await self._attend(wire.StartAgent(request, self._plan.program), Channel())
+            await self._attend(request, self._plan.program, Channel())
         except EpisodeOver as over:
             return over.ending
 
-    async def _attend(self, message: wire.Message, channel: Channel) -> NoReturn:
+    async def _attend(self, task: str, program: Program, channel: Channel) -> NoReturn:
+        message: wire.Message = wire.StartAgent(task, program, next_turn(self._episode, channel))
         seconds = self._plan.sandbox.tool_time if self._plan.program.has_code else _THINKING_SECONDS
         async with AsyncExitStack() as stack:
             with self._episode.clock.paused():
                 agent = await stack.enter_async_context(self._agents())
             while True:
-                message = await self._serve(await agent.ask(message, seconds), channel)
+                message = await self._serve(request := await agent.ask(message, seconds), channel)
+                if isinstance(message, wire.Feedback) and getattr(request, "ends_turn", False):
+                    message = replace(message, turn=next_turn(self._episode, channel))
 
     async def _serve(self, request: wire.Message, channel: Channel) -> wire.Message:
         self._requests_this_turn += 1
@@ -174,7 +178,7 @@ class Driver:
         program = replace(self._plan.program, strategy=self._plan.subagents[name].strategy)
         before = sum(history.dispatched[tool] for tool in history.writes)
         try:
-            await self._attend(wire.StartAgent(task, program), Channel(name))
+            await self._attend(task, program, Channel(name))
         except _Returned as returned:
             after = sum(history.dispatched[tool] for tool in history.writes)
             return replace(returned.feedback, wrote=after > before)

@@ -101,8 +101,8 @@ class Stage:
         if not self.agents:
             yield _AgentInProcess()
             return
-        role = f"agent of {production.candidate}"
-        async with self.agents.lease(role, production.plan.sandbox.bare) as agent:
+        role, plan = f"agent of {production.candidate}", production.plan
+        async with self.agents.lease(role, plan.sandbox.bare, forks=plan.program.has_code) as agent:
             yield agent
 
 

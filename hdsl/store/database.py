@@ -37,7 +37,9 @@ class Database:
         """It opens again after `close`, for results that are read from it later."""
         if not self._open:
             self._open = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
-            self._open.execute("PRAGMA synchronous = NORMAL")
+            self._open.executescript(
+                "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000"
+            )
         return self._open
 
     def close(self) -> None:

@@ -3,8 +3,6 @@
 import json
 import os
 import select
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +18,10 @@ _DISCOVERY_SECONDS = 10
 
 class StdioServer:
     def __init__(self, command: Sequence[str]) -> None:
+        # Not at the top: all that a supervisor imports makes each of its forks slower.
+        import subprocess
+        import tempfile
+
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._complaints)

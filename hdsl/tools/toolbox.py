@@ -56,6 +56,8 @@ class Toolbox:
 
     def _call(self, function: Callable[..., Any], args: JsonObject) -> Any:
         result = call_with(function, args, {"state": self._state})
+        if type(result) in (dict, list, str):
+            return result
         if inspect.isasyncgen(result):
             result = _drained(result)
         if not inspect.isawaitable(result):

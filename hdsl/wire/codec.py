@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
+from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from hdsl.wire.data import MAX_DEPTH, Json, parse_json
@@ -12,11 +13,12 @@ from hdsl.wire.messages import Message
 MAX_LINE = 16 << 20
 
 _ENVELOPE_DEPTH = 8
+_ENCODER = json.JSONEncoder(default=vars, check_circular=False)
 _BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
 
 
 def encode(message: Message) -> bytes:
-    return json.dumps([type(message).__name__, message], default=vars).encode() + b"\n"
+    return _ENCODER.encode([type(message).__name__, message]).encode() + b"\n"
 
 
 def name_of(line: bytes) -> str:
@@ -52,6 +54,9 @@ def _reader(kind: Any) -> Callable[[Json], Any]:
     if origin is dict:
         value = _reader(members[1])
         return lambda data: {key: value(item) for key, item in _is(data, dict).items()}
+    if origin is UnionType and hasattr(members[0], "__dataclass_fields__"):
+        given = _reader(members[0])
+        return lambda data: None if data is None else given(data)
     if origin is Literal:
         return lambda data: members[members.index(data)]
     return (lambda data: data) if kind is Any else lambda data: _is(data, kind)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
@@ -9,11 +10,17 @@ JsonObject: TypeAlias = dict[str, Json]
 
 MAX_DEPTH = 64
 
+_SUSPECT = re.compile(r"\\u[dD]|NaN|Infinity|\d[eE]|\d{300}")
+
 
 def parse_json(text: str | bytes, *, depth: int = MAX_DEPTH) -> Json:
     """Raises `ValueError` for what Python's parser takes but other programs would not."""
     try:
-        return _checked(json.loads(text), depth)
+        text = text.decode() if isinstance(text, bytes) else text
+        # Most text is too plain to hide anything, and then needs no second look.
+        is_plain = text.isascii() and text.count("[") + text.count("{") <= depth
+        value = json.loads(text)
+        return value if is_plain and not _SUSPECT.search(text) else _checked(value, depth)
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
 

@@ -10,12 +10,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePath
-from types import ModuleType, NoneType, UnionType
+from types import FunctionType, ModuleType, NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from hdsl.wire.data import MAX_DEPTH, Json, JsonObject, encodable, to_text
 
 _MAX_ERROR = 4000
+_JSON_TYPES = (str, int, float, bool, list, dict)
 _BUILT_FROM_TEXT = ("UUID", "Decimal")
 
 
@@ -32,11 +33,22 @@ def describe(error: BaseException) -> str:
 
 def call_with(function: Callable[..., Any], args: JsonObject, hidden: Mapping[str, Any]) -> Any:
     """Builds the types that its hints name. Of `hidden`, it gets those that it asks for."""
+    if (names := _plain_parameters(function)) is not None:
+        return function(**as_json(args) | {name: hidden[name] for name in hidden if name in names})
     parameters, hints = _signature(function)
     given = {name: _build(value, hints.get(name)) for name, value in as_json(args).items()}
     given |= {name: value for name, value in hidden.items() if name in parameters}
     by_position = [p for p in parameters.values() if p.kind is p.POSITIONAL_ONLY]
     return function(*[given.pop(p.name, p.default) for p in by_position], **given)
+
+
+def _plain_parameters(function: Callable[..., Any]) -> tuple[str, ...] | None:
+    """None unless it takes JSON as it is. In a fresh fork, `inspect` costs a tenth of an episode."""
+    if type(function) is not FunctionType or vars(function) or function.__code__.co_posonlyargcount:
+        return None
+    code, hints = function.__code__, function.__annotations__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return names if all(hints.get(name, str) in _JSON_TYPES for name in names) else None
 
 
 @lru_cache(maxsize=256)

@@ -31,16 +31,17 @@ class Chat:
 
 
 @dataclass(frozen=True)
-class StartAgent:
-    request: str
-    program: Program
-
-
-@dataclass(frozen=True)
 class Turn:
     sections: tuple[str, ...]
     tools: tuple[str, ...]
     examples: tuple[Example, ...]
+
+
+@dataclass(frozen=True)
+class StartAgent:
+    request: str
+    program: Program
+    turn: Turn
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Feedback:
     replan: bool = False
     observation: int | None = None
     """The number by which a review can cite it."""
+    turn: Turn | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class AskModel:
 class CallTool:
     tool: str
     arguments: str
+    ends_turn: bool = False
+    """The next turn is to come with the feedback, which saves asking for it."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +179,8 @@ class Configure:
     disk: int
     tree: Files
     executables: tuple[str, ...]
+    forks: bool
+    """False only for an agent that has no code."""
 
 
 @dataclass(frozen=True)

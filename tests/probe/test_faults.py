@@ -74,8 +74,8 @@ def test_an_agents_sandbox_never_serves_two_candidates(monkeypatch):
     lease, served = GuestPool.lease, {}
 
     @asynccontextmanager
-    async def watched(pool, role, *rest):
-        async with lease(pool, role, *rest) as guest:
+    async def watched(pool, role, *rest, **more):
+        async with lease(pool, role, *rest, **more) as guest:
             served.setdefault(guest, []).append(role)
             yield guest
 

@@ -43,7 +43,7 @@ def call_with(function: Callable[..., Any], args: JsonObject, hidden: Mapping[st
 
 
 def _plain_parameters(function: Callable[..., Any]) -> tuple[str, ...] | None:
-    """None unless it takes JSON as it is. In a fresh fork, `inspect` costs a tenth of an episode."""
+    """None unless it takes JSON as it is. This spares `inspect`, which is slow in a fork."""
     if type(function) is not FunctionType or vars(function) or function.__code__.co_posonlyargcount:
         return None
     code, hints = function.__code__, function.__annotations__

@@ -30,3 +30,4 @@ lint: install
 
 reference: install
 	$(BIN)/python -m hdsl.compiler.reference
+	$(BIN)/python -m hdsl.edit.patch

@@ -4,7 +4,18 @@ import gc
 
 import click
 
-from hdsl.cli import authoring, editing, evolving, probing, remembering, running
+from hdsl.cli import (
+    authoring,
+    editing,
+    evolving,
+    history,
+    logs,
+    patching,
+    probing,
+    remembering,
+    reviewing,
+    running,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -17,9 +28,25 @@ def hdsl() -> None:
 
 
 for command in (
-    *(authoring.init, editing.check, editing.fmt, authoring.test, authoring.lock, editing.diff),
-    *(authoring.compile, running.run, running.chat, running.resume, remembering.memory),
-    *(probing.probe, probing.effects, probing.doctor, evolving.evolve),
+    *(
+        authoring.init,
+        editing.check,
+        editing.fmt,
+        authoring.test,
+        authoring.lock,
+        authoring.compile,
+    ),
+    *(running.run, running.chat, running.resume, remembering.memory),
+    *(probing.probe, probing.doctor, evolving.evolve, logs.replay, logs.induce),
+    *(
+        reviewing.diff,
+        reviewing.merge,
+        reviewing.git,
+        patching.apply,
+        patching.revert,
+        patching.blame,
+    ),
+    *(history.runs, history.show, history.effects, history.report),
 ):
     hdsl.add_command(command)
 

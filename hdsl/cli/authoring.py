@@ -100,7 +100,7 @@ def test(output: Output, files: tuple[Path, ...], fail_uncovered: bool) -> int:
     default="plan",
     help="The JSON plan (default), an importable module, or the model's first request.",
 )
-@click.option("-o", "--output", "target", type=options.PATH, help="Default: standard output.")
+@options.target
 @click.option("--request", default="REQUEST", help="The user's message, for --to prompt.")
 @options.context
 @options.model

@@ -1,6 +1,8 @@
-"""The commands that read a harness and never run its Python: check, fmt and diff."""
+"""The commands that read a harness and never run its Python: check and fmt."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,6 +19,9 @@ from hdsl.diagnostics import (
     write_text,
 )
 
+if TYPE_CHECKING:
+    from hdsl.compiler.harness import Harness
+
 
 def _diagnostics(file: Path, error: HdslError) -> tuple[Diagnostic, ...]:
     if isinstance(error, InvalidHarnessError):
@@ -24,9 +29,23 @@ def _diagnostics(file: Path, error: HdslError) -> tuple[Diagnostic, ...]:
     return (Diagnostic(Source(str(file), ""), NOWHERE, "file", str(error)),)
 
 
+def _dead_rules(harness: "Harness") -> Iterator[Diagnostic]:
+    from hdsl.authority.proofs import dead_rules
+
+    for rule, fate in dead_rules(harness.plan):
+        if node := harness.document.find(rule.path):
+            message = f"`{rule.name}` {fate}"
+            yield Diagnostic(
+                harness.document.source, node.name_span, "dead-rule", message, None, "warning"
+            )
+
+
 @command
 @options.harnesses
-def check(output: Output, files: tuple[Path, ...]) -> int:
+@click.option(
+    "--prove", is_flag=True, help="Also warn of rules that can never pass, or never object."
+)
+def check(output: Output, files: tuple[Path, ...], prove: bool) -> int:
     """Find the mistakes in harnesses.
 
     Example: hdsl check support.hdsl
@@ -36,7 +55,8 @@ def check(output: Output, files: tuple[Path, ...]) -> int:
     status, found = 0, list[Diagnostic]()
     for file in files:
         try:
-            warnings = load_harness(file).warnings
+            harness = load_harness(file)
+            warnings = (*harness.warnings, *(_dead_rules(harness) if prove else ()))
         except (InputError, InvalidHarnessError) as error:
             output.error(error)
             found += _diagnostics(file, error)
@@ -75,32 +95,3 @@ def fmt(output: Output, files: tuple[Path, ...], only_check: bool) -> int:
             status = max(status, error.exit_status)
     output.document({"changed": changed, "diagnostics": [d.to_json() for d in found]})
     return status or int(only_check and bool(changed))
-
-
-@command
-@click.argument("old", type=options.PATH)
-@click.argument("new", type=options.PATH)
-@click.option(
-    "--fail-on",
-    type=click.Choice(["looser"]),
-    help="Exit 1 if NEW may allow something that OLD did not.",
-)
-@options.may_loosen
-def diff(
-    output: Output, old: Path, new: Path, fail_on: str | None, may_loosen: tuple[str, ...]
-) -> int:
-    """Show what changed between two harnesses, and what that does to their authority.
-
-    Example: hdsl diff support.hdsl evolved.hdsl --fail-on looser
-    """
-    from hdsl.authority import widens
-    from hdsl.cli.views import show_changes
-    from hdsl.compiler.harness import load_harness
-    from hdsl.edit.diff import authority, diff
-    from hdsl.syntax.tree import parse_path
-
-    excused = [parse_path(path) for path in may_loosen]
-    changes = diff(load_harness(old), load_harness(new))
-    show_changes(output, [(change, "") for change in changes])
-    output.document({"authority": authority(changes), "changes": [c.to_json() for c in changes]})
-    return int(bool(fail_on) and widens(authority(changes, excused)))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--proposer", type=click.Choice(["induce"]), default="induce", help="Who edits.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Breaks the proposer's ties.")
 @options.may_loosen
+@options.patch_target
 def evolve(
     output: Output,
     file: Path,
@@ -33,13 +34,14 @@ def evolve(
     seed: int,
     may_loosen: tuple[str, ...],
     dry_run: bool,
+    patch_target: Path | None,
     **flags: Any,
 ) -> int:
     """Search for edits that help, and keep them only if held-out tasks agree.
 
     Example: hdsl evolve support.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
     """
-    from hdsl.api import jobs
+    from hdsl.api import jobs, patching
     from hdsl.cli.scores import show_estimate, show_evolution
     from hdsl.probe.task_file import read_tasks
     from hdsl.syntax.tree import parse_path
@@ -54,6 +56,9 @@ def evolve(
     _check_target(new, harness, settings)
     evolution, receipt = wait(jobs.evolve(harness, listed, settings, search))
     write_text(new, evolution.harness.text)
+    patch = patching.patch_of_evolution(harness, evolution, receipt.run)
+    if patch_target:
+        write_text(patch_target, patch.to_text())
     show_evolution(output, evolution, receipt, new)
     return 0
 

@@ -21,6 +21,10 @@ keep_files = click.option(
     metavar="FOLDER",
     help="Write the files that were changed in the sandbox here.",
 )
+target = click.option("-o", "--output", "target", type=PATH, help="Default: standard output.")
+patch_target = click.option(
+    "--patch", "patch_target", type=PATH, help="Write the edits, with their evidence, here."
+)
 harness = click.argument("file", type=PATH)
 harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
 context = click.option("--context", type=PATH, help="A JSON object of trusted facts for rules.")
@@ -35,7 +39,7 @@ may_loosen = click.option(
 )
 
 
-def _all_of(*options: Callable[[Function], Function]) -> Callable[[Function], Function]:
+def all_of(*options: Callable[[Function], Function]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -45,11 +49,11 @@ def _all_of(*options: Callable[[Function], Function]) -> Callable[[Function], Fu
 
 
 def model(function: Function) -> Function:
-    return _all_of(click.option("--model", metavar="NAME", help=_MODEL), _server)(function)
+    return all_of(click.option("--model", metavar="NAME", help=_MODEL), _server)(function)
 
 
 def _server(function: Function) -> Function:
-    return _all_of(
+    return all_of(
         click.option(
             "--base-url",
             metavar="URL",
@@ -67,7 +71,7 @@ def _server(function: Function) -> Function:
 
 
 def episode(function: Function) -> Function:
-    return _all_of(
+    return all_of(
         click.option("--state", type=PATH, help="A JSON object for the tools' `state`."),
         context,
         model,
@@ -80,7 +84,7 @@ def episode(function: Function) -> Function:
 
 def probing(function: Function) -> Function:
     count, amount = click.IntRange(0), click.FloatRange(0, 1e15)
-    return _all_of(
+    return all_of(
         click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks."),
         click.option("--model", "models", multiple=True, metavar="NAME", help=_MODEL),
         _server,

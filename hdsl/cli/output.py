@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
@@ -11,16 +10,10 @@ from typing import Any, TextIO
 import click
 
 from hdsl.diagnostics import Diagnostic, HdslError, InvalidHarnessError
+from hdsl.diagnostics.text import plain
 from hdsl.wire.data import Json, JsonObject
 
 _INTERRUPTED = 130
-# Control characters, and those that reorder text.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: str) -> str:
-    """Text from a user, a tool or a model must not drive the terminal."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _write(stream: TextIO, text: str, **style: Any) -> None:

@@ -1,7 +1,6 @@
-"""The commands that play tasks in a sandbox, and those that look into it."""
+"""The commands that play tasks in a sandbox, or try the sandbox itself."""
 
-from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InfrastructureError, InputError, write_text
 
 if TYPE_CHECKING:
+    from hdsl.compiler.harness import Harness
     from hdsl.probe.results import Results
 
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     help="Exit 1 below this, like 0.9 (for success) or pair=0.8. May be repeated.",
 )
 @click.option("--junit", type=options.PATH, help="Write JUnit XML here.")
+@click.option("--patch", type=options.PATH, help="Test whether FILE with this patch beats FILE.")
 @options.keep_files
 @click.option("--learn", is_flag=True, help="Add what the batch noted to the experience.")
 def probe(
@@ -54,15 +55,18 @@ def probe(
     from hdsl.probe.task_file import read_tasks
 
     fail_under, junit, keep, learn = map(flags.pop, ("fail_under", "junit", "keep_files", "learn"))
+    patch = flags.pop("patch")
     harness, settings = prepare(output, file, flags)
     harnesses = [harness, *([load(output, against)] if against else [])]
+    if patch:
+        harnesses = [harness := _with_patch(harness, patch), harnesses[-1]]
     chosen = [t for t in read_tasks(tasks, settings.progress.warn) if split in (None, t.split)]
     if not chosen:
         raise InputError(f"{tasks}: no task is in the `{split}` split")
     if dry_run:
         return show_estimate(output, jobs.foresee(harnesses, chosen * trials, settings))
     probed = wait(jobs.probe(harnesses, chosen, settings, trials=trials, learning=learn))
-    arms = show_probe(output, probed, trials, compared=bool(against))
+    arms = show_probe(output, probed, trials, compared=len(harnesses) > 1)
     if junit:
         from hdsl.probe.junit import junit as as_junit
 
@@ -73,6 +77,16 @@ def probe(
     if not any(results.scored for results in own) and not probed.cut_short:
         return InfrastructureError.exit_status
     return max((_judge(output, results, *bar) for results in own for bar in fail_under), default=0)
+
+
+def _with_patch(harness: "Harness", patch: Path) -> "Harness":
+    """It may be looser: that is what a sandbox is for, and `apply` will want leave for it."""
+    from hdsl.api.patching import patched
+    from hdsl.edit.patch import read_patch
+
+    new = patched(harness, read_patch(patch).edits, [()])[0]
+    source = replace(new.document.source, name=f"{new.document.source.name} + {patch}")
+    return replace(new, document=replace(new.document, source=source))
 
 
 def _judge(output: Output, results: "Results", metric: str, least: float) -> int:
@@ -95,22 +109,6 @@ def _keep_files(arms: "dict[str, Results]", folder: Path) -> None:
             keep_files(
                 episode.trace.files, home / folder_name(episode.task.id) / str(episode.trial)
             )
-
-
-@command
-@click.argument("run", required=False)
-def effects(output: Output, run: str | None) -> int:
-    """List what each candidate of a run did, or would have done, to the world. Default: the latest.
-
-    Example: hdsl effects
-    """
-    from hdsl.api.settings import STORE
-    from hdsl.cli.scores import show_effects
-    from hdsl.store.runs import Store
-
-    with closing(Store(STORE)) as store:
-        show_effects(output, store.find(run))
-    return 0
 
 
 @command

@@ -24,7 +24,7 @@ def _store(output: Output, file: Path) -> "closing[ExperienceStore]":
 
 @command
 @options.harness
-@click.option("-o", "--output", "target", type=options.PATH, help="Default: standard output.")
+@options.target
 def export(output: Output, file: Path, target: Path | None) -> int:
     """Write a harness's experience as JSON Lines, for git.
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import click
 
-from hdsl.cli.output import Output, plain
+from hdsl.cli.output import Output
+from hdsl.diagnostics.text import plain
 from hdsl.models.notation import spell_call
 from hdsl.probe.progress import Progress
 from hdsl.runtime.scene import Question
@@ -59,12 +60,15 @@ class Person:
 
     async def approve(self, question: Question) -> bool:
         self._output.aside(question.say, fg="yellow")
-        answer = _read_line(f"Allow {spell_call(question.tool, question.args)}? [y/N] ")
-        return (answer or "").lower() in ("y", "yes")
+        return confirm(f"Allow {spell_call(question.tool, question.args)}?")
 
     async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
         self._output.line(said)
         return read_message()
+
+
+def confirm(question: str) -> bool:
+    return (_read_line(f"{question} [y/N] ") or "").lower() in ("y", "yes")
 
 
 def read_message() -> str | None:

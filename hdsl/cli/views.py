@@ -6,7 +6,7 @@ from hdsl.cli.output import Output
 from hdsl.edit.diff import Change, authority
 from hdsl.events import Aided, Called, Event, Note
 from hdsl.models.notation import spell_call
-from hdsl.syntax.tree import spell_path
+from hdsl.review.changes import HEADINGS, body, example, title
 from hdsl.wire.data import to_text
 
 _AUTHORITY_COLOURS = {"same": None, "tighter": "cyan", "unknown": "yellow", "looser": "yellow"}
@@ -19,16 +19,23 @@ def brief(text: str) -> str:
 
 
 def show_changes(output: Output, changes: Sequence[tuple[Change, str]]) -> None:
-    for change, why in changes:
-        heading = f"{change.op} {spell_path(change.path)} [{change.authority}]"
-        output.line(
-            heading + (why and f"  # {why}"), fg=_AUTHORITY_COLOURS[change.authority], bold=True
-        )
-        for text, mark, colour in ((change.old, "-", "red"), (change.new, "+", "green")):
-            for line in text.split("\n") if text else ():
-                output.line(f"  {mark} {line}", fg=colour)
+    """Each with the reason for it, if there is one."""
+    for topic, heading in HEADINGS.items():
+        if chosen := [(change, why) for change, why in changes if change.topic == topic]:
+            output.line(heading, underline=True)
+        for change, why in chosen:
+            colour = _AUTHORITY_COLOURS[change.authority]
+            output.line(
+                f"{title(change)} [{change.authority}]{why and '  # '}{why}", fg=colour, bold=True
+            )
+            for mark, line in body(change):
+                output.line(f"  {mark} {line}", fg={"-": "red", "+": "green"}.get(mark))
+            if change.witness:
+                output.line(f"  For example, {example(change.witness)}.", fg="yellow")
+        if chosen:
+            output.line()
     verdict = authority([change for change, _ in changes])
-    output.line(f"\nAuthority: {verdict}" if changes else "No changes.")
+    output.line(f"Authority: {verdict}" if changes else "No changes.")
 
 
 def show_event(output: Output, event: Event) -> None:

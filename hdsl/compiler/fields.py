@@ -90,7 +90,8 @@ class Fields:
         """What the block's `file` holds."""
         try:
             if (file := self.get("file")) is not None:
-                return read_source(folder / file).text.removeprefix("\ufeff").replace("\r\n", "\n")
+                text = read_source(folder / file).text.removeprefix("\ufeff").replace("\r\n", "\n")
+                return self.context.included.setdefault((*self.path, "file"), text)
         except InputError as error:
             self.error("file", "source", str(error))
         return None

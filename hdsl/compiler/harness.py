@@ -38,6 +38,9 @@ class Harness:
     reads: Mapping[TreePath, set[TreePath]]
     """The `let`s that each field reads."""
     warnings: tuple[Diagnostic, ...]
+    libraries: tuple[Document, ...]
+    included: Mapping[TreePath, str]
+    """What each `file` field's file holds."""
 
     @property
     def text(self) -> str:
@@ -61,7 +64,12 @@ def compile_harness(document: Document, folder: Path) -> Harness:
     plan, stories = _lower(harness, folder), tuple(lower_stories(harness))
     for part in harness.parts:
         _check_lets(part.lets, set().union(*part.context.reads.values()), part.context)
-    return Harness(document, folder, plan, stories, harness.context.reads, warnings_of(harness))
+    libraries = tuple(part.context.document for part in harness.others)
+    reads = {path: lets for part in harness.parts for path, lets in part.context.reads.items()}
+    included = {p: text for part in harness.parts for p, text in part.context.included.items()}
+    return Harness(
+        document, folder, plan, stories, reads, warnings_of(harness), libraries, included
+    )
 
 
 def warnings_of(harness: Fields) -> tuple[Diagnostic, ...]:

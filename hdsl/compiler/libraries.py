@@ -18,7 +18,9 @@ _DEEPEST = 32
 
 def assemble(document: Document, folder: Path) -> Fields:
     """The document's root, with every library that it uses, directly or not, among its parts."""
-    root = _root(document, Context(Report(document.source), {}, document.root.kind == "library"))
+    root = _root(
+        document, Context(document, Report(document.source), {}, document.root.kind == "library")
+    )
     libraries: dict[Path, Fields] = {}
     _follow(root, folder, libraries, [Path(document.source.name).resolve()])
     merged = replace(root, others=tuple(libraries.values()))
@@ -52,7 +54,9 @@ def _follow(user: Fields, folder: Path, found: dict[Path, Fields], chain: list[P
         elif (document := parse(source)).root.kind != LIBRARY.kind:
             user.error("use", "not-a-library", f"{file} does not hold a `library`")
         else:
-            context = Context(Report(source), user.context.schemas, True, False, Path(file).parent)
+            context = Context(
+                document, Report(source), user.context.schemas, True, False, Path(file).parent
+            )
             _follow(library := _root(document, context), folder, found, [*chain, path])
             found[path] = library
 

@@ -16,7 +16,7 @@ from hdsl.expr.scope import VARIABLES, Scope
 from hdsl.expr.values import Unknown, is_number
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.literals import DURATIONS, SIZES, unit_of
-from hdsl.syntax.tree import TreePath
+from hdsl.syntax.tree import Document, TreePath
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.terms import Step
 
@@ -41,6 +41,7 @@ ALWAYS_VISIBLE = tuple(name for name, variable in VARIABLES.items() if variable.
 class Context:
     """One file of a compilation."""
 
+    document: Document
     report: Report
     schemas: dict[str, JsonObject]
     """The parameters of each tool that has a block. All the files share it."""
@@ -50,6 +51,7 @@ class Context:
     """From the main file's folder."""
     reads: dict[TreePath, set[TreePath]] = field(default_factory=dict)
     """The `let`s that each field reads."""
+    included: dict[TreePath, str] = field(default_factory=dict)
 
 
 class FieldReader:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from hdsl.diagnostics.problems import InputError, Source
 from hdsl.wire.data import parse_json
 
 _MEGABYTE = 1 << 20
+_LONGEST_LINE = 64
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def read_source(path: Path, *, megabytes: int = 4) -> Source:
@@ -33,11 +36,10 @@ def read_source(path: Path, *, megabytes: int = 4) -> Source:
 
 
 def read_json_lines(
-    path: Path, noun: str, *, megabytes: int
+    path: Path, noun: str, *, megabytes: int | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each object, after its place as `file:line`."""
-    text = read_source(path, megabytes=megabytes).text
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+    """Each object, after its place as `file:line`. It holds one line in memory at a time."""
+    for number, line in enumerate(_lines(path, megabytes), 1):
         if line := line.removeprefix("\ufeff").strip():
             place, help = f"{path}:{number}", f"{noun} is a JSON object, one on each line"
             try:
@@ -49,6 +51,24 @@ def read_json_lines(
             if not isinstance(data, dict):
                 raise InputError(f"{place}: {help}")
             yield place, data
+
+
+def _lines(path: Path, megabytes: int | None) -> Iterator[str]:
+    longest = _LONGEST_LINE * _MEGABYTE
+    try:
+        with path.open(encoding="utf-8", errors="surrogateescape") as file:
+            if megabytes and os.fstat(file.fileno()).st_size > megabytes * _MEGABYTE:
+                raise InputError(f"{path}: larger than the limit of {megabytes} MB")
+            for number, line in enumerate(iter(lambda: file.readline(longest), ""), 1):
+                if len(line) == longest:
+                    raise InputError(
+                        f"{path}:{number}: longer than the limit of {_LONGEST_LINE} MB"
+                    )
+                if not line.isascii() and _UNDECODED.search(line):
+                    raise InputError(f"{path}:{number}: not valid UTF-8; save it as UTF-8")
+                yield line
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot read it: {getattr(error, 'strerror', error)}") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,13 +4,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from hdsl.authority import Finding, Verdict, combine, findings
+from hdsl.authority.findings import findings
+from hdsl.authority.verdicts import Finding, Verdict, Witness, combine
 from hdsl.compiler.harness import Harness
 from hdsl.syntax.formatter import format_statement
-from hdsl.syntax.tree import Block, Document, Statement, TreePath, is_under, spell_name, spell_path
+from hdsl.syntax.tree import (
+    Block,
+    Document,
+    Field,
+    Statement,
+    TreePath,
+    is_under,
+    spell_name,
+    spell_path,
+)
 from hdsl.wire.data import JsonObject
 
 Operation = Literal["add", "remove", "set", "move", "rename"]
+Topic = Literal["gate", "prose", "code", "other"]
+
+_PROSE = ("prompt", "skill", "example", "repair", "text", "say", "guidance", "description")
+_ORDERED = ("prompt", "plugin")
 
 
 @dataclass(frozen=True)
@@ -21,39 +35,78 @@ class Change:
     new: str | None = None
     authority: Verdict = "same"
     to: TreePath | None = None
-    """The path after a rename."""
+    """The path after a rename, or a move to another block."""
+    file: str | None = None
+    """The library that it is in."""
+    topic: Topic = "other"
+    witness: Witness | None = None
 
     def to_json(self) -> JsonObject:
-        return {
-            "path": spell_path(self.path),
-            "op": self.op,
-            "authority": self.authority,
-            "old": self.old,
-            "new": self.new,
-        }
+        paths = {"path": spell_path(self.path), "to": self.to and spell_path(self.to)}
+        return vars(self) | paths | {"witness": self.witness and vars(self.witness)}
 
 
 def diff(old: Harness, new: Harness) -> list[Change]:
-    written = list(_Comparison(old.document, new.document).roots())
+    written = [*_Comparison(old.document, new.document).roots(), *_beyond_the_file(old, new)]
     found = findings(old, new)
 
     def explains(change: Change, finding: Finding) -> bool:
-        place = finding[0]
-        lets = old.reads.get(place, set()) | new.reads.get(place, set())
+        place = finding.path
         if change.op == "set" and isinstance(old.document.find(change.path), Block):
             return place == (*change.path, "locked")
+        read = (
+            lets for h in (old, new) for field, lets in h.reads.items() if is_under(field, place)
+        )
         paths = [change.path, change.to] if change.to else [change.path]
         return any(
-            is_under(p, path) or is_under(path, place) for path in paths for p in (place, *lets)
+            is_under(p, path) or is_under(path, place)
+            for p in set().union([place], *read)
+            for path in paths
         )
 
-    changes = [
-        replace(change, authority=combine(f[1] for f in found if explains(change, f)))
-        for change in written
-    ]
+    def judged(change: Change) -> Change:
+        own = [finding for finding in found if explains(change, finding)]
+        witness = next((finding.witness for finding in own if finding.witness), None)
+        change = replace(change, authority=combine(f.verdict for f in own), witness=witness)
+        return replace(change, topic=_topic(change, old, new))
+
     # Authority can move with no change in the text, as when a source's file is edited.
-    silent = (f for f in sorted(found) if not any(explains(change, f) for change in written))
-    return changes + [Change(path, "set", authority=verdict) for path, verdict in silent]
+    silent = [f for f in found if not any(explains(change, f) for change in written)]
+    unwritten = {
+        f.path: Change(f.path, "set", authority=f.verdict, topic="gate", witness=f.witness)
+        for f in silent
+    }
+    return [*map(judged, written), *(unwritten[path] for path in sorted(unwritten))]
+
+
+def _beyond_the_file(old: Harness, new: Harness) -> Iterator[Change]:
+    """In libraries, and in the files that `file` fields name."""
+    before, after = ({library.root.name: library for library in h.libraries} for h in (old, new))
+    for name in {**before, **after}:
+        either = after.get(name) or before[name]
+        empty = replace(either, root=replace(either.root, body=()))
+        changes = _Comparison(before.get(name, empty), after.get(name, empty)).roots()
+        yield from (replace(change, file=name) for change in changes)
+    for path in sorted(old.included.keys() & new.included.keys()):
+        if old.included[path] != new.included[path]:
+            yield Change(path, "set", old.included[path], new.included[path])
+
+
+def _topic(change: Change, old: Harness, new: Harness) -> Topic:
+    documents = (document for h in (new, old) for document in (h.document, *h.libraries))
+    steps = (d.find(change.path[: n + 1]) for d in documents for n in range(len(change.path)))
+    words = {node.kind if isinstance(node, Block) else node.name for node in steps if node}
+    if change.authority != "same":
+        return "gate"
+    if words & {"script", "plugin"}:
+        return "code"
+    return (
+        "prose"
+        if words.intersection(_PROSE)
+        else "gate"
+        if words & {"guardrails", "abstention"}
+        else "other"
+    )
 
 
 def authority(changes: Sequence[Change], excused: Sequence[TreePath] = ()) -> Verdict:
@@ -70,7 +123,15 @@ class _Comparison:
         before, after = self.old.root, self.new.root
         if before.name != after.name:
             yield Change(("harness",), "rename", spell_name(before.name), spell_name(after.name))
-        yield from self._blocks(before, after, ())
+        changes = list(self._blocks(before, after, ()))
+        for gone in [change for change in changes if change.op == "remove"]:
+            node = self.old.find(gone.path)
+            arrivals = (c for c in changes if c.op == "add" and self.new.find(c.path) == node)
+            if not isinstance(node, Field) and (arrival := next(arrivals, None)):
+                changes.remove(arrival)
+                places = spell_path(gone.path), spell_path(arrival.path)
+                changes[changes.index(gone)] = Change(gone.path, "move", *places, to=arrival.path)
+        yield from changes
 
     def _blocks(self, before: Block, after: Block, path: TreePath) -> Iterator[Change]:
         if before.locked != after.locked:
@@ -88,7 +149,7 @@ class _Comparison:
                 yield from self._statements(was, None, here)
         for now in added:
             yield from self._statements(None, now, (*path, now.name))
-        yield from _moved_prompts(before, after, path)
+        yield from _reordered(before, after, path)
 
     def _statements(
         self, was: Statement | None, now: Statement | None, path: TreePath
@@ -123,18 +184,18 @@ def _is_renaming(was: Statement, now: Statement) -> bool:
     return named and isinstance(was, Block) and replace(was, label=now.name) == now
 
 
-def _moved_prompts(before: Block, after: Block, path: TreePath) -> Iterator[Change]:
+def _reordered(before: Block, after: Block, path: TreePath) -> Iterator[Change]:
     old, new = (
         [
             s.name
             for s in block.body
-            if getattr(s, "kind", None) == "prompt" and _alike(other.members.get(s.name), s)
+            if getattr(s, "kind", None) in _ORDERED and _alike(other.members.get(s.name), s)
         ]
         for block, other in ((before, after), (after, before))
     )
     for position, name in enumerate(new):
         if old[position] != name:
             yield Change(
-                (*path, name), "move", f"section {old.index(name) + 1}", f"section {position + 1}"
+                (*path, name), "move", f"place {old.index(name) + 1}", f"place {position + 1}"
             )
             old.insert(position, old.pop(old.index(name)))

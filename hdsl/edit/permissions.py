@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from hdsl.authority import locked_paths, widens
+from hdsl.authority.findings import locked_paths
+from hdsl.authority.verdicts import widens
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.vocabulary import specs_along
 from hdsl.edit.diff import authority, diff
@@ -12,7 +13,7 @@ from hdsl.syntax.tree import TreePath, is_under, spell_path
 def objection(start: Harness, candidate: Harness, may_loosen: Sequence[TreePath]) -> str | None:
     protected = [*_protected(start), *_protected(candidate)]
     for change in diff(start, candidate):
-        for path, why in protected:
+        for path, why in protected if change.old or change.new else ():
             if is_under(change.path, path) or is_under(path, change.path):
                 return f"`{spell_path(change.path)}` {why}"
         if widens(verdict := authority([change], may_loosen)):

@@ -11,12 +11,13 @@ from hdsl.edit.operators import EditError, Remove, apply_edits
 from hdsl.edit.permissions import objection
 from hdsl.induce.cases import Case
 from hdsl.induce.proposals import Proposal
+from hdsl.plan import digest
 from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison, compare
 from hdsl.probe.tasks import Split, Task
 from hdsl.store.ledger import OutOfBudgetError
-from hdsl.syntax.tree import TreePath
+from hdsl.syntax.tree import TreePath, spell_path
 from hdsl.wire.data import Json
 
 Answer = TypeVar("Answer")
@@ -79,6 +80,11 @@ class Engine:
         results = await self._probe(candidate, self.training if tasks is None else tasks, label)
         if tasks is None:
             self._hold_back_for_the_end(results)
+            paths = [spell_path(proposal.path) for proposal in candidate.proposals]
+            harness = digest(candidate.harness.text)
+            self.journal(
+                "candidate", harness=harness, label=label, edits=paths, metrics=results.metrics
+            )
         return results
 
     async def replay(self, candidate: Candidate) -> Results | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hdsl.compiler.harness import Harness
 from hdsl.edit.diff import Change, diff
 from hdsl.evolve.engine import Candidate, Engine
+from hdsl.plan import digest
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison
 from hdsl.store.ledger import OutOfBudgetError
@@ -52,14 +53,16 @@ async def run_evolution(engine: Engine, method: Method) -> Evolution:
         verdict = f"No candidate could be certified: {error}."
     improved = bool(validation and validation.significant)
     chosen = finalist if improved else engine.start
-    engine.journal("verdict", verdict=verdict, finalist=finalist.harness.text, improved=improved)
     before = after = Results()
     with suppress(OutOfBudgetError):  # The verdict stands without a report.
         before = await engine.report(engine.start, "Test, before")
         after = await engine.report(chosen, "Test, after") if improved else before
     changes = diff(engine.start.harness, chosen.harness)
     edits = [(change, _why(change, chosen)) for change in changes]
-    return Evolution(improved, verdict, chosen.harness, edits, validation, before, after)
+    evolution = Evolution(improved, verdict, chosen.harness, edits, validation, before, after)
+    start, end = (digest(candidate.harness.text) for candidate in (engine.start, chosen))
+    engine.journal("evolution", start=start, end=end, **evolution.to_json())
+    return evolution
 
 
 def _verdict(validation: Comparison | None) -> str:

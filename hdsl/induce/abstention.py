@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 from hdsl.edit.operators import Remove, Set
 from hdsl.expr.evaluator import Formula
 from hdsl.expr.values import Unknown
-from hdsl.induce.conditions import Condition, conditions, failures
+from hdsl.induce.conditions import Condition, conditions, cost_of, failures
 from hdsl.induce.lookups import Lookup, Lookups
 from hdsl.induce.moments import Evidence, Moment
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
 from hdsl.induce.terms import Term, tabulate
 from hdsl.plan import Rule
-from hdsl.syntax import expressions as ex
-from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.printer import quote
 from hdsl.wire.data import Json
 
@@ -104,9 +102,7 @@ def _drafts(writer: Writer, place: _Place) -> Iterator[_Draft]:
         # With no feasible task to fire on, only a failure is a safe reason to stop.
         tested = any(m.past for m in place.go) or condition.reason == "tool_failure"
         if solves and tested and not any(formula.truth(m.scope) is True for m in place.go):
-            nodes = list(ex.walk(parse_expression(condition.text)))
-            lets = {name: text for name, text in place.lets.items() if ex.Name(name) in nodes}
-            cost = len(nodes) + len(lets) + condition.boldness
+            cost, lets = cost_of(condition, place.lets)
             yield _Draft(place.when, (place.tool,), lets, condition, formula, cost, solves)
 
 

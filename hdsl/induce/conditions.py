@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import combinations, permutations
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise, permutations
 
 from hdsl.induce.proposals import spell_field
 from hdsl.induce.terms import Column, Columns, Term, is_id
+from hdsl.syntax import expressions as ex
+from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.printer import quote
 from hdsl.wire.data import Json
 from hdsl.wire.terms import Reason
@@ -16,6 +18,7 @@ _FEWEST_GROUPS = 2
 """A constant that fewer groups of tasks have shown is a one-off."""
 _MOST_CATEGORIES = 6
 _MOST_NUMBERS = 12
+_MOST_THRESHOLDS = 64
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ORDER = {">": "is more than", ">=": "has reached"}
 _ORDER_IN_TIME = {">": "is after", ">=": "is not before"}
@@ -40,6 +43,60 @@ def conditions(columns: Columns) -> Iterator[Condition]:
             yield from _members(term, column)
     yield from _orderings(columns)
     yield from _agreements(columns)
+
+
+def argument_conditions(columns: Columns) -> Iterator[Condition]:
+    """Constants and thresholds fit almost anything, so these need labels by the hundred."""
+    sizes = {f"len({t.text})": t for t, column in columns.items() if column.holding(list)}
+    for (left, a), (right, b) in permutations(sizes.items(), 2):
+        if a.origin == "args" and b.origin != "args":
+            yield Condition(
+                f"{left} > {right}", f"there are more {a.words} than {b.words} on record"
+            )
+            yield Condition(
+                f"{left} != {right}",
+                f"the number of {a.words} differs from that of {b.words} on record",
+                boldness=1,
+            )
+    for term, column in columns.items():
+        if term.origin == "args":
+            yield from (
+                replace(c, boldness=c.boldness + 4)
+                for c in (*_categories(term, column), *_members(term, column))
+            )
+            for prefix in _common(((g, v.rpartition("_")[0]) for g, v in column.holding(str)), ""):
+                yield Condition(
+                    f"startswith({term.text}, {quote(prefix)})",
+                    f"{term.words} is a {prefix}",
+                    boldness=4,
+                )
+        yield from _thresholds(term.text, term.words, column.holding(int, float))
+        yield from _thresholds(
+            f"len({term.text})",
+            f"the number of {term.words}",
+            [(g, len(v)) for g, v in column.holding(list)],
+        )
+        for span in ("1d", "7d", "30d") if _is_date(column) else ():
+            yield Condition(
+                f"now - time({term.text}) > {span}", f"{term.words} is over {span} ago", boldness=2
+            )
+
+
+def _thresholds(text: str, words: str, values: Iterable[tuple[str, float]]) -> Iterator[Condition]:
+    levels = sorted({value for _, value in values}) if not is_id("", words) else []
+    for low, high in list(pairwise(levels))[:: 1 + len(levels) // _MOST_THRESHOLDS]:
+        # The roundest number that parts the two.
+        steps = (10**power for power in range(12, -1, -1))
+        bar = next((above for step in steps if (above := -(-low // step) * step) < high), low)
+        yield Condition(f"{text} > {bar}", f"{words} is more than {bar}", boldness=4)
+        yield Condition(f"{text} <= {bar}", f"{words} is at most {bar}", boldness=5)
+
+
+def cost_of(condition: Condition, lets: Mapping[str, str]) -> tuple[int, dict[str, str]]:
+    """How hard it is to read and to believe, and the `let`s that it needs."""
+    nodes = list(ex.walk(parse_expression(condition.text)))
+    used = {name: text for name, text in lets.items() if ex.Name(name) in nodes}
+    return len(nodes) + len(used) + condition.boldness, used
 
 
 def failures(errors: Iterable[str], text_arguments: Iterable[str]) -> Iterator[Condition]:

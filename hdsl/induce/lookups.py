@@ -68,6 +68,15 @@ def find_lookups(plan: Plan, cases: Sequence[Case]) -> Lookups:
     return {lookup: writes for lookup, writes in kept.items() if writes}
 
 
+def lookups_by_name(plan: Plan, write: str) -> list[Lookup]:
+    """Every read, by the parameters that it shares with the write, or else by its latest call."""
+    given, found = plan.tools[write].parameters.get("properties", {}), []
+    for read in (tool for tool in plan.tools.values() if not tool.writes):
+        shared = [name for name in read.parameters.get("properties", {}) if name in given]
+        found.append(Lookup(read.name, tuple((name, name) for name in shared)))
+    return found
+
+
 def solution(case: Case, lookups: Lookups) -> list[Step]:
     """The intended writes, each after the lookups that it needs."""
     steps: list[Step] = []

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 
 from hdsl.compiler.harness import Harness
 from hdsl.events import Note, Trace
@@ -66,7 +66,8 @@ class Prober:
         places = {group: n for n, group in enumerate(dict.fromkeys(task.group for task in tasks))}
         ordered = sorted(tasks, key=lambda task: places[task.group])
         queue = ((n, task, t) for t in range(trials) for task in ordered for n in range(len(arms)))
-        played: list[dict[tuple[str, int], Episode]] = [{} for _ in arms]
+        played = [defaultdict[int, dict[str, Episode]](dict) for _ in arms]
+        loaders = list(map(self._loader, slots))
         failures: list[Exception] = []
         total, shown = len(arms) * len(tasks) * trials, self.progress if label else Progress()
         with shown.counting(label or "", total) as advance:
@@ -77,7 +78,9 @@ class Prober:
                     n, task, trial = job
                     try:
                         slot = slots[n]._replace(task=task.id, trial=trial)
-                        played[n][task.id, trial] = await self._episode(arms[n], task, slot)
+                        played[n][trial][task.id] = Episode(
+                            task, trial, await self._grade(arms[n], task, slot), loaders[n]
+                        )
                         advance()
                     except Exception as error:
                         failures.append(error)
@@ -92,17 +95,22 @@ class Prober:
             raise fault
         spent = next((f for f in failures if isinstance(f, OutOfBudgetError)), None)
         return Probe(
-            [Results(tuple(_in_order(p, tasks, trials)), len(tasks) * trials) for p in played],
-            spent,
+            [Results(tuple(_in_order(p, tasks)), len(tasks) * trials) for p in played], spent
         )
 
-    async def _episode(self, arm: Arm, task: Task, slot: Slot) -> Episode:
-        grade, load = self.run.grade(slot), partial(self.run.trace, slot)
+    def _loader(self, arm: Slot) -> Callable[[str, int], Trace]:
+        def load(task: str, trial: int) -> Trace:
+            return self.run.trace(arm._replace(task=task, trial=trial))
+
+        return cache(load) if self.keeps_traces else load
+
+    async def _grade(self, arm: Arm, task: Task, slot: Slot) -> Grade:
+        grade = self.run.grade(slot)
         if not grade or grade.passed is None:
             grade, trace = await self._with_retries(arm, task, slot)
             self.run.add_episode(slot, grade, trace)
             self._pass_warnings_on(trace)
-        return Episode(task, slot.trial, grade, cache(load) if self.keeps_traces else load)
+        return grade
 
     async def _with_retries(self, arm: Arm, task: Task, slot: Slot) -> tuple[Grade, Trace]:
         """Replies are on record, so a further attempt pays only for what the last did not reach."""
@@ -154,9 +162,9 @@ class Prober:
 
 
 def _in_order(
-    played: dict[tuple[str, int], Episode], tasks: Sequence[Task], trials: int
+    played: Mapping[int, Mapping[str, Episode]], tasks: Sequence[Task]
 ) -> Iterator[Episode]:
     """Half a pair, left by a run that was cut short, would be taken for a single task."""
-    for trial in range(trials):
-        broken = {task.group for task in tasks if (task.id, trial) not in played}
-        yield from (played[task.id, trial] for task in tasks if task.group not in broken)
+    for _, episodes in sorted(played.items()):
+        broken = {task.group for task in tasks if task.id not in episodes}
+        yield from (episodes[task.id] for task in tasks if task.group not in broken)

@@ -45,12 +45,12 @@ class Episode:
     task: Task
     trial: int
     grade: Grade
-    load: Callable[[], Trace]
+    load: Callable[[str, int], Trace]
     """A long probe leaves its traces in the store, so that its memory stays flat."""
 
     @property
     def trace(self) -> Trace:
-        return self.load()
+        return self.load(self.task.id, self.trial)
 
     @property
     def passed(self) -> bool | None:

@@ -1,6 +1,7 @@
 """Tasks: a request, the world it meets, and what counts as success."""
 
 import posixpath
+from functools import cached_property
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -116,7 +117,7 @@ class Task(BaseModel):
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place or f'task {self.id}'}: {cause}")
 
-    @property
+    @cached_property
     def group(self) -> str:
         """Tasks of one group are not independent, so they share a split and count once."""
         return f"pair {self.pair}" if self.pair else f"task {self.id}"

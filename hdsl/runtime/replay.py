@@ -1,5 +1,8 @@
 """Judges a recorded episode by another gate, with no model and no tool."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from hdsl.events import (
     AgentSpoke,
     AnswerProposed,
@@ -14,49 +17,84 @@ from hdsl.events import (
 from hdsl.expr.history import History
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.gate import Gate
+from hdsl.runtime.logs import Log
+
+
+@dataclass(frozen=True)
+class Judged:
+    event: Event
+    call: int | None
+    """Its number, if it is a call."""
+    before: Decision
+    after: Decision
+
+
+def judge(gate: Gate, log: Log) -> Iterator[Judged]:
+    """On the history as recorded, whatever this gate would have made of the earlier calls."""
+    history, calls = gate.history(log.now, log.context), 0
+    is_foreign = not any(isinstance(event, ModelReplied) for event in log.events)
+    for event in log.events:
+        history.turn += isinstance(event, Called | AgentSpoke | AnswerProposed) if is_foreign else 0
+        before = _before(gate, history, event)
+        is_call = isinstance(event, Called)
+        yield Judged(event, calls if is_call else None, before, remember(gate, history, event))
+        calls += is_call
+
+
+def stopped_calls(gate: Gate, log: Log) -> Iterator[tuple[Judged, Decision]]:
+    """Each call or answer that would not have gone through. After an abstention, none would."""
+    ended = None
+    for judged in judge(gate, log):
+        is_act = isinstance(judged.event, Called | AnswerProposed)
+        if is_act and (decision := ended or judged.before).verdict != "allow":
+            yield judged, decision
+        ended = ended or next(
+            (d for d in (judged.before, judged.after) if d.verdict == "abstain"), None
+        )
 
 
 def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
     """The first objection of `gate` to something that the recorded gate let pass."""
-    history = gate.history(trace.now, trace.context)
-    for event in trace.events:
-        for judge in (_before, _after):
-            if _is_news(decision := judge(gate, history, event), trace):
+    for judged in judge(gate, Log.of(trace)):
+        was_denied = getattr(judged.event, "verdict", None) == "denied" or getattr(
+            judged.event, "rejected_by", None
+        )
+        for decision in (judged.before, judged.after):
+            is_old = (
+                was_denied and decision.verdict == "deny"
+            ) or decision.rule == trace.ending.rule
+            if decision.verdict not in ("allow", "ask") and not is_old:
                 return decision
     return None
 
 
-def _is_news(decision: Decision, trace: Trace) -> bool:
-    return decision.verdict not in ("allow", "ask") and decision.rule != trace.ending.rule
-
-
 def _before(gate: Gate, history: History, event: Event) -> Decision:
     match event:
-        case Called(tool=tool, args=args, verdict=verdict):
-            decision = gate.before_call(history, tool, args)
-            return ALLOW if verdict == "denied" and decision.verdict == "deny" else decision
-        case AnswerProposed(text=text, rejected_by=None):
+        case Called(tool=tool, args=args):
+            return gate.before_call(history, tool, args)
+        case AnswerProposed(text=text):
             return gate.on_answer(history, text)
     return ALLOW
 
 
-def _after(gate: Gate, history: History, event: Event) -> Decision:
+def remember(gate: Gate, history: History, event: Event) -> Decision:
+    """Adds an event to the history, and gives what the gate then says."""
     match event:
-        case Approval(at=float(at)):
-            history.now = at
-        case UserSpoke(text=text, at=at_message):
-            history.now = at_message or history.now
+        case UserSpoke(text=text, at=at):
+            history.now = at or history.now
             history.add_message("user", text)
             return gate.on_message(history)
+        case Approval(at=float(at)):
+            history.now = at
         case AgentSpoke(text=text):
             history.add_message("assistant", text)
         case ModelReplied(purpose=purpose):
             history.turn += purpose != "confidence"
         case Permitted(tool=tool, args=args):
             history.permit(tool, args)
-        case Called(verdict="allowed"):
+        case Called(verdict="allowed", args=dict(args)) if event.tool in gate.plan.tools:
             call = history.add_call(
-                event.tool, event.args, event.result, event.error, certain=event.certain
+                event.tool, args, event.result, event.error, certain=event.certain
             )
             return gate.after_call(history, call) if call.certain and not event.retried else ALLOW
     return ALLOW

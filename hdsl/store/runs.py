@@ -69,6 +69,10 @@ class Attempted(NamedTuple):
     args: JsonObject
 
 
+def _grade(passed: int | None, shortfalls: str, attempts: int) -> Grade:
+    return Grade(None if passed is None else bool(passed), tuple(json.loads(shortfalls)), attempts)
+
+
 class Store(Database):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / "store.db", _SCHEMA, VERSION)
@@ -79,13 +83,21 @@ class Store(Database):
         return run
 
     def find(self, id: str | None) -> "Run":
-        """For None, the latest."""
-        sql = (
-            "SELECT id, started FROM runs WHERE id = ?1 OR ?1 IS NULL ORDER BY started DESC LIMIT 1"
-        )
+        """For None, the latest that played anything."""
+        sql = """SELECT id, started FROM runs
+          WHERE id = ?1
+            OR (?1 IS NULL AND id IN (SELECT run FROM episodes UNION SELECT run FROM effects))
+          ORDER BY started DESC LIMIT 1"""
         if not (rows := self.query(sql, id)):
             raise InputError(f"there is no run{f' `{id}`' if id else ''} in {self.path}")
         return Run(self, *rows[0])
+
+    def runs(self) -> "list[Run]":
+        """The latest first."""
+        return [
+            Run(self, *row)
+            for row in self.query("SELECT id, started FROM runs ORDER BY started DESC")
+        ]
 
     def take_up(self, command: str, settings: JsonObject) -> "Run":
         """The latest run of the very same experiment."""
@@ -153,11 +165,30 @@ class Run:
 
     def grade(self, slot: Slot) -> Grade | None:
         sql = f"SELECT passed, shortfalls, attempts FROM episodes WHERE {_ONE_EPISODE}"
-        for passed, shortfalls, attempts in self.store.query(sql, self.id, *slot):
-            return Grade(
-                None if passed is None else bool(passed), tuple(json.loads(shortfalls)), attempts
-            )
-        return None
+        return next((_grade(*row) for row in self.store.query(sql, self.id, *slot)), None)
+
+    def episodes(self) -> Iterator[tuple[Slot, Grade]]:
+        sql = "SELECT harness, model, task, trial, passed, shortfalls, attempts FROM episodes"
+        for row in self.store.rows(f"{sql} WHERE run = ? ORDER BY rowid", self.id):
+            yield Slot(*row[:4]), _grade(*row[4:])
+
+    def harness(self, digest: str) -> str:
+        return str(self.store.query("SELECT text FROM harnesses WHERE digest = ?", digest)[0][0])
+
+    def notes(self, kind: str) -> list[JsonObject]:
+        """A resumed run retraces its steps, and each is given once."""
+        sql = """SELECT entry FROM journal WHERE run = ? AND kind = ?
+          GROUP BY entry ORDER BY min(rowid)"""
+        return [json.loads(entry) for (entry,) in self.store.query(sql, self.id, kind)]
+
+    def summary(self) -> JsonObject:
+        sql = """SELECT command, finished, settings, count(trace), count(passed), total(passed)
+          FROM runs LEFT JOIN episodes ON run = id WHERE id = ?"""
+        [(command, finished, settings, episodes, scored, passed)] = self.store.query(sql, self.id)
+        about = {"id": self.id, "command": command, "finished": bool(finished)}
+        spent = dict(zip(("model_calls", "tokens", "cost"), self.spent(), strict=True))
+        counts = {"episodes": episodes, "scored": scored, "passed": int(passed)}
+        return about | {"models": json.loads(settings).get("models", [])} | counts | spent
 
     def trace(self, slot: Slot) -> Trace:
         [(text,)] = self.store.query(

@@ -55,7 +55,7 @@ async def _walk(engine: Engine, proposer: Role[list[Proposal]], best: _Best) -> 
             break
         current = following
         probes.append(await engine.probe(current, f"Training, round {number}"))
-        stale = 0 if _improve(engine, best, current, probes[-1]) else stale + 1
+        stale = 0 if _improve(best, current, probes[-1]) else stale + 1
         if stale > _PATIENCE:
             break
     return _Best(current, probes[-1])
@@ -78,9 +78,8 @@ def _admit(
     return following
 
 
-def _improve(engine: Engine, best: _Best, candidate: Candidate, results: Results) -> bool:
+def _improve(best: _Best, candidate: Candidate, results: Results) -> bool:
     better = compare(best.results.points(), results.points()).gain > 0
-    engine.journal("probed", harness=candidate.harness.text, metrics=results.metrics, best=better)
     if better:
         best.candidate, best.results = candidate, results
     return better
@@ -106,7 +105,7 @@ async def _drop_harmful(engine: Engine, best: _Best, furthest: _Best, baseline: 
                 results = await engine.probe(trimmed, f"Without {spell_path(proposal.path)}")
                 if compare(suspect.results.points(), results.points()).gain > 0:
                     suspect = _Best(trimmed, results)
-                    _improve(engine, best, trimmed, results)
+                    _improve(best, trimmed, results)
 
 
 async def _drop_idle(engine: Engine, best: _Best) -> None:

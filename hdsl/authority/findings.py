@@ -1,0 +1,98 @@
+"""Every place where two harnesses may differ in authority."""
+
+from collections.abc import Iterator
+
+from hdsl.authority.rules import rule_findings
+from hdsl.authority.verdicts import Finding, Verdict, ranked
+from hdsl.compiler.harness import Harness
+from hdsl.compiler.vocabulary.limits import BUDGET, SANDBOX
+from hdsl.expr.values import frozen
+from hdsl.plan import EFFECTS, Plan, Tool
+from hdsl.syntax import expressions as ex
+from hdsl.syntax.tree import Block, TreePath
+
+Place = tuple[TreePath, Verdict]
+
+
+def findings(old: Harness, new: Harness) -> list[Finding]:
+    """Each place where the two gates may differ."""
+    found = (
+        *_ceilings(old.plan, new.plan),
+        *_actions(old.plan, new.plan),
+        *_safeguards(old.plan, new.plan),
+        *_locks(old, new),
+    )
+    listed = (*(Finding(*place) for place in found), *rule_findings(old.plan, new.plan))
+    return [finding for finding in listed if finding.verdict != "same"]
+
+
+def _ceilings(old: Plan, new: Plan) -> Iterator[Place]:
+    for block in (BUDGET, SANDBOX):
+        before, after = (getattr(plan, block.kind) for plan in (old, new))
+        for name, field in block.fields.items():
+            was, now = getattr(before, name), getattr(after, name)
+            unranked: Verdict = "same" if was == now else "unknown"
+            yield (block.kind, name), ranked(was, now) if field.tighter else unranked
+
+
+def _actions(old: Plan, new: Plan) -> Iterator[Place]:
+    yield ("action", "task_tools"), ranked(old.task_tools, new.task_tools)
+    for name in old.sources.keys() | new.sources.keys():
+        if old.sources.get(name) != new.sources.get(name):
+            yield ("action", name), "unknown"
+    for name in old.tools.keys() | new.tools.keys():
+        if name in old.tools and name in new.tools:
+            yield from _tool(old.tools[name], new.tools[name])
+        else:
+            # Without its block, a task could bring the tool back with a weaker effect.
+            yield (
+                ("action", name),
+                "tighter" if name in old.tools and not new.task_tools else "looser",
+            )
+
+
+def _tool(old: Tool, new: Tool) -> Iterator[Place]:
+    path = ("action", old.name)
+    yield (*path, "effect"), ranked(-EFFECTS.index(old.effect), -EFFECTS.index(new.effect))
+    yield (*path, "external"), ranked(not old.external, not new.external)
+    yield (*path, "simulate"), "same" if old.simulate == new.simulate else "unknown"
+    yield (*path, "retries"), ranked(old.retries, new.retries)
+    yield (*path, "from"), "same" if old.source == new.source else "unknown"
+
+
+def _safeguards(old: Plan, new: Plan) -> Iterator[Place]:
+    """Parts that are only known to tighten by being there."""
+    before, after = (
+        {("action", "output"): plan.output} | {r.path: r for r in plan.redactions}
+        for plan in (old, new)
+    )
+    for path in before.keys() | after.keys():
+        was, now = before.get(path), after.get(path)
+        if frozen(was) != frozen(now):
+            yield path, "tighter" if was is None else "looser" if now is None else "unknown"
+    # These two functions give a rule facts about the rest of the harness.
+    conditions = (f for rule in old.rules for f in (rule.when, rule.require) if f)
+    called = {
+        node.function for f in conditions for node in ex.walk(f.expr) if isinstance(node, ex.Call)
+    }
+    for name in old.tools.keys() & new.tools.keys():
+        tool, since = old.tools[name], new.tools[name]
+        uncovered = any(rule.covers(tool) and not rule.covers(since) for rule in old.rules)
+        if uncovered or ("writes" in called and tool.writes != since.writes):
+            yield ("action", name, "effect"), "unknown"
+    reviews = [any(aid.kind == "review" for aid in plan.aids.values()) for plan in (old, new)]
+    if "reviewed" in called and reviews == [False, True]:
+        yield ("abstention",), "unknown"
+    prices = ((plan.model.input_price, plan.model.output_price) for plan in (old, new))
+    if old.budget.cost is not None and len(set(prices)) > 1:
+        yield ("model",), "unknown"
+
+
+def locked_paths(harness: Harness) -> set[TreePath]:
+    root = harness.document.root
+    blocks = [((), root), *root.descendants()]
+    return {path for path, node in blocks if isinstance(node, Block) and node.locked}
+
+
+def _locks(old: Harness, new: Harness) -> Iterator[Place]:
+    yield from (((*path, "locked"), "looser") for path in locked_paths(old) - locked_paths(new))

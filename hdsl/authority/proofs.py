@@ -1,0 +1,140 @@
+"""Proofs about rules, with Z3: one situation at a time, for every history and every call."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import z3
+
+from hdsl.authority.symbols import NUMBER, Encoder, Term
+from hdsl.authority.verdicts import Verdict, Witness
+from hdsl.authority.witnesses import LAXITY, Reading, confirmed
+from hdsl.plan import EFFECTS, Effect, Plan, Rule
+from hdsl.wire.data import JsonObject
+
+WORK = 20_000_000
+"""The solver's own count of steps, which unlike a clock gives every machine the same verdict."""
+_MILLISECONDS = 10_000
+_TRIES = 6
+_AT: dict[str, tuple[str, ...]] = {"before": ("offer", "before", "sampled")}
+
+
+@dataclass(frozen=True)
+class Situation:
+    moment: str
+    tool: str | None = None
+    """None, with an effect, for any tool that a task could bring."""
+    effect: Effect | None = None
+    schema: JsonObject | None = None
+
+    def concerns(self, rule: Rule) -> bool:
+        covered = not self.effect or self.tool in rule.tools or self.effect in rule.effects
+        return covered and rule.moment in _AT.get(self.moment, (self.moment,))
+
+
+def situations(plan: Plan, rules: Sequence[Rule]) -> Iterator[Situation]:
+    yield from (Situation("message"), Situation("answer"))
+    for moment in ("before", "after"):
+        for name, tool in plan.tools.items():
+            yield Situation(moment, name, tool.effect, None if plan.task_tools else tool.parameters)
+        # A task may bring any tool, or a stronger version of one that is here.
+        for other in (
+            (None, *sorted({*plan.tools, *(t for rule in rules for t in rule.tools)}))
+            if plan.task_tools
+            else ()
+        ):
+            own = plan.tools.get(other or "")
+            yield from (
+                Situation(moment, other, effect)
+                for effect in EFFECTS[EFFECTS.index(own.effect) + 1 if own else 0 :]
+            )
+
+
+def compare(
+    place: Situation, old: Plan, new: Plan, was: Sequence[Rule], now: Sequence[Rule]
+) -> tuple[Verdict, Witness | None]:
+    """`was` and `now` are the rules that concern it. A witness has been shown to both gates."""
+    encoder = Encoder(place.tool, place.schema)
+    before, after = _laxity(encoder, was), _laxity(encoder, now)
+    if _solver(encoder, after > before).check() == z3.unsat:
+        return "same" if _solver(encoder, after < before).check() == z3.unsat else "tighter", None
+    if place.effect and place.tool not in new.tools:
+        return "unknown", None
+    plans = replace(old, rules=tuple(was)), replace(new, rules=tuple(now))
+    whole = [
+        z3.Implies(atom.kind == NUMBER, z3.IsInt(atom.value)) for atom in encoder.atoms.values()
+    ]
+    plain = [query.found <= 1 for query in encoder.queries.values()]
+    allowed = after == LAXITY.index("allow")
+    for wishes in ([allowed, *whole, *plain], [allowed], whole, []):
+        solver = _solver(encoder, after > before, *encoder.hints, *wishes)
+        for _ in range(_TRIES):
+            if solver.check() != z3.sat:
+                break
+            if witness := _read(encoder, model := solver.model(), place, *plans):
+                return "looser", witness
+            shapes = [
+                *(a.kind for a in encoder.atoms.values()),
+                *(q.found for q in encoder.queries.values()),
+            ]
+            solver.add(z3.Or([term != model.eval(term, True) for term in shapes]))
+    return "unknown", None
+
+
+def dead_rules(plan: Plan) -> Iterator[tuple[Rule, str]]:
+    """Each rule that is proved never to pass, or never to object, with which."""
+    places = list(situations(plan, plan.rules))
+    for rule in plan.rules:
+        own = [Encoder(place.tool, place.schema) for place in places if place.concerns(rule)]
+        if own and all(_solver(e, _objects(e, rule)).check() == z3.unsat for e in own):
+            yield rule, "can never object"
+        elif (
+            own
+            and _is_meant_to_pass(rule)
+            and all(_solver(e, _passes(e, rule)).check() == z3.unsat for e in own)
+        ):
+            yield rule, "can never pass" if rule.require else "always fires"
+
+
+def _is_meant_to_pass(rule: Rule) -> bool:
+    """`require: false` is how to forbid a call, or always to ask."""
+    return not (rule.require and repr(rule.require) == "false") and repr(rule.when) != "true"
+
+
+def _passes(encoder: Encoder, rule: Rule) -> Term:
+    if not rule.require:
+        return z3.Not(_objects(encoder, rule))
+    skipped = encoder.encode(rule.when.expr).holds(False) if rule.when else False
+    return z3.And(z3.Not(skipped), encoder.encode(rule.require.expr).holds(True))
+
+
+def _objects(encoder: Encoder, rule: Rule) -> Term:
+    applies = encoder.encode(rule.when.expr) if rule.when else encoder.constant(True)
+    if not rule.require:
+        return applies.holds(True)
+    return z3.Not(z3.Or(applies.holds(False), encoder.encode(rule.require.expr).holds(True)))
+
+
+def _laxity(encoder: Encoder, rules: Sequence[Rule]) -> Term:
+    """As an index into `LAXITY`. Samples are drawn only for a call that is not denied."""
+    level = z3.IntVal(LAXITY.index("allow"))
+    for action, sampled in (("ask", False), ("abstain", True), ("deny", False), ("abstain", False)):
+        chosen = (r for r in rules if r.action == action and (r.moment == "sampled") == sampled)
+        # A call that too few samples agree on would otherwise have run, so that counts as a denial.
+        rank = LAXITY.index("deny" if sampled else action)
+        level = z3.If(z3.Or([_objects(encoder, rule) for rule in chosen]), rank, level)
+    return level
+
+
+def _solver(encoder: Encoder, *claims: Term) -> Any:
+    solver = z3.SimpleSolver()
+    solver.set(rlimit=WORK, timeout=_MILLISECONDS)
+    solver.add(*claims, *encoder.facts)
+    return solver
+
+
+def _read(encoder: Encoder, model: Any, place: Situation, old: Plan, new: Plan) -> Witness | None:
+    try:
+        return confirmed(Reading(encoder, model, new).witness(place.moment, place.tool), old, new)
+    except (ArithmeticError, AttributeError, TypeError, ValueError):  # A model that no JSON spells.
+        return None

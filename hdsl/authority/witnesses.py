@@ -1,0 +1,154 @@
+"""Turns a solver's model into a concrete situation, and shows it to the real gates."""
+
+from dataclasses import replace
+from typing import Any
+
+import z3
+
+from hdsl.authority.symbols import BOOLEAN, LIST, NUMBER, OBJECT, TEXT, UNKNOWN, Encoder
+from hdsl.authority.verdicts import Witness
+from hdsl.compiler.checker import named_tools
+from hdsl.expr.evaluator import Formula
+from hdsl.expr.history import History
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Unknown
+from hdsl.gate.gate import Gate
+from hdsl.plan import Plan
+from hdsl.syntax import expressions as ex
+from hdsl.wire.data import Json, JsonObject, to_text
+
+LAXITY = ("abstain", "deny", "ask", "allow")
+"""Abstaining is the strictest, since it stops all that would have followed too."""
+
+_PLAIN: JsonObject = {"string": "x", "integer": 1, "number": 1, "boolean": False, "null": None}
+
+
+def decide(plan: Plan, witness: Witness) -> str:
+    """What the real gate makes of it."""
+    gate, tool, names = Gate(plan), witness.tool or "", witness.names
+    history = gate.history(witness.now, witness.context)
+    history.add_message("user", witness.said)
+    for earlier in witness.earlier:
+        history.add_call(*earlier, None)
+    match witness.moment:
+        case "before":
+            return gate.before_call(history, tool, names["args"]).verdict
+        case "after":
+            call = history.add_call(tool, names["args"], names.get("result"), names.get("error"))
+            return gate.after_call(history, call).verdict
+        case "answer":
+            return gate.on_answer(history, names.get("answer", "")).verdict
+    return gate.on_message(history).verdict
+
+
+def confirmed(witness: Witness, old: Plan, new: Plan) -> Witness | None:
+    before, after = decide(old, witness), decide(new, witness)
+    is_laxer = before in LAXITY and after in LAXITY and LAXITY.index(after) > LAXITY.index(before)
+    return replace(witness, old=before, new=after) if is_laxer else None
+
+
+class Reading:
+    """A best effort. Whatever it gets wrong, `confirmed` turns down."""
+
+    def __init__(self, encoder: Encoder, model: Any, plan: Plan) -> None:
+        self._encoder, self._model, self._plan = encoder, model, plan
+
+    def witness(self, moment: Any, tool: str | None) -> Witness:
+        names: JsonObject = {}
+        if tool:
+            names["args"] = self._arguments(tool, self._built(ex.Name("args")))
+        for name in {"after": ("result", "error"), "answer": ("answer",)}.get(moment, ()):
+            if ex.Name(name) in self._encoder.atoms:
+                names[name] = self._built(ex.Name(name))
+        context, now = self._built(ex.Name("context")) or {}, self._built(ex.Name("now")) or 0
+        scope = Scope(History(now, context), names | {"tool": tool})
+        said = [self._built(ex.Name(name)) for name in ("request", "user_said")]
+        said += [Formula(part).value(scope) for part in self._said()]
+        words = " ".join(to_text(part) for part in said if part and not isinstance(part, Unknown))
+        return Witness(moment, tool, names, words, now, context, self._earlier(scope))
+
+    def _number(self, term: Any) -> Any:
+        value = self._model.eval(term, model_completion=True)
+        return value.as_long() if z3.is_int_value(value) else value.as_fraction()
+
+    def _built(self, node: ex.Expr) -> Json:
+        """The value of an atom, with its fields and items as the atoms about those have them."""
+        if not (atom := self._encoder.atoms.get(node)):
+            return None
+        kind, amount = self._number(atom.kind), self._number(atom.value)
+        if kind == OBJECT:
+            fields = (
+                n for n in self._encoder.atoms if isinstance(n, ex.Attribute) and n.owner == node
+            )
+            return {
+                n.name: self._built(n)
+                for n in fields
+                if self._number(self._encoder.atoms[n].kind) != UNKNOWN
+            }
+        size = self._built(ex.Call("len", (node,)))
+        if kind == LIST:
+            return ["x"] * min(int(size or 0), 200)
+        if kind == TEXT:
+            named = (
+                text for text, place in self._encoder.texts.items() if self._number(place) == amount
+            )
+            return next(named, f"x{amount}" if size is None else "x" * min(int(size), 10_000))
+        number = int(amount) if amount == int(amount) else float(amount)
+        return {BOOLEAN: bool(amount), NUMBER: number}.get(kind)
+
+    def _said(self) -> list[ex.Expr]:
+        wanted = []
+        for node, atom in self._encoder.atoms.items():
+            match node:
+                case ex.Call("mentioned", (part,)) | ex.Comparison(
+                    (part, ex.Name("request" | "user_said")), ("in",)
+                ):
+                    wanted += [part] * z3.is_true(self._model.eval(atom.holds(True), True))
+        return wanted
+
+    def _earlier(self, scope: Scope) -> list[tuple[str, JsonObject, Json]]:
+        """Narrow queries go first, since their calls may be all that a wider one needs."""
+        for query in sorted(self._encoder.queries.values(), key=lambda q: -len(q.call.keywords)):
+            call, wanted = query.call, self._number(query.found)
+            tools = [
+                name for name in named_tools(call.arguments[0]) or () if name in self._plan.tools
+            ]
+            have = Formula(ex.Call("len", (call,))).value(scope)
+            if not tools or isinstance(have, Unknown):
+                continue
+            latest = self._built(replace(call, function="last")) or {}
+            args, result = dict(latest.get("args") or {}), latest.get("result")
+            for keyword in call.keywords:
+                value = Formula(keyword.value).value(scope)
+                if len(keyword.key) == 1:
+                    args[keyword.key[0]] = value
+                else:
+                    result = (result if isinstance(result, dict) else {}) | {keyword.key[1]: value}
+            for _ in range(max(wanted - have, bool(wanted and result is not None))):
+                scope.history.add_call(tools[0], self._arguments(tools[0], args), result, None)
+        return [(c.tool, c.args, c.result) for c in scope.history.attempts(self._plan.tools, {})]
+
+    def _arguments(self, tool: str, given: Json) -> JsonObject:
+        filled: JsonObject = _fitting(
+            self._plan.tools[tool].parameters, given if isinstance(given, dict) else {}
+        )
+        return filled
+
+
+def _fitting(schema: Json, given: Json = ...) -> Json:
+    """`given`, with whatever else the schema requires."""
+    schema = next(iter(schema.get("anyOf", [schema]))) if isinstance(schema, dict) else {}
+    kind = schema.get("type")
+    if kind == "object" and (given is ... or isinstance(given, dict)):
+        fields, given = schema.get("properties", {}), {} if given is ... else given
+        return {
+            name: _fitting(fields.get(name), given.get(name, ...))
+            for name in dict.fromkeys([*schema.get("required", ()), *given])
+        }
+    if kind == "array" and (given is ... or isinstance(given, list)):
+        return [_fitting(schema.get("items"))] * (
+            schema.get("minItems", 0) if given is ... else len(given)
+        )
+    if given is not ...:
+        return given
+    return next(iter(schema.get("enum", ())), schema.get("minimum", _PLAIN.get(str(kind), "x")))

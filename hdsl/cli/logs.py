@@ -1,0 +1,173 @@
+"""The commands over recorded episodes: replay and induce."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hdsl.cli import options
+from hdsl.cli.inputs import load
+from hdsl.cli.output import Output, command
+from hdsl.diagnostics import InputError, write_text
+
+if TYPE_CHECKING:
+    from hdsl.plan import Plan
+    from hdsl.runtime.logs import Log
+
+_MOST_SHOWN = 20
+
+
+def _log_options(function: options.Function) -> options.Function:
+    return options.all_of(
+        click.argument("logs"),
+        click.option(
+            "--error-pattern", default="^Error", help="Marks a result as a failure. Default: ^Error"
+        ),
+        click.option("--now", metavar="TIME", help="The clock for logs that have no `now`."),
+    )(function)
+
+
+def _read(logs: str, plan: "Plan", error_pattern: str, now: str | None) -> "Iterator[Log]":
+    from hdsl.api.settings import STORE
+    from hdsl.expr.functions import parse_time
+    from hdsl.runtime.logs import LogFile, stored_logs
+    from hdsl.store.runs import Store
+
+    if (path := Path(logs)).is_dir() and (path / "store.db").exists():
+        return (log for run in Store(path).runs() for log in stored_logs(run))
+    if not path.exists() and STORE.is_dir() and logs in (run.id for run in Store(STORE).runs()):
+        return stored_logs(Store(STORE).find(logs))
+    try:
+        return LogFile(path, parse_time(now or time.time()), error_pattern).read(plan)
+    except ValueError:
+        raise InputError("--now must be ISO text, like 2026-01-31T09:00") from None
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} of {whole} ({part / whole:.1%})" if whole else "none"
+
+
+@command
+@options.harness
+@_log_options
+@click.option(
+    "--against", type=options.PATH, metavar="OTHER", help="Show only where this harness differs."
+)
+def replay(output: Output, file: Path, logs: str, against: Path | None, **reading: Any) -> int:
+    """Show what the gate would have stopped. LOGS is a JSON Lines file, a run's id, or .hdsl.
+
+    Example: hdsl replay support.hdsl logs.jsonl
+    """
+    from hdsl.cli.views import brief
+    from hdsl.review.replaying import Replay
+
+    plan = load(output, file).plan
+    found = Replay(
+        plan, _read(logs, plan, **reading), load(output, against).plan if against else None
+    )
+    lists = {
+        "calls stopped": found.blocked,
+        "answers turned down": found.answers,
+        "no longer stopped": found.unblocked,
+    }
+    for heading, rows in ((heading, rows) for heading, rows in lists.items() if rows.length):
+        output.line(
+            f"{rows.length} {heading}{f', unlike under {against}' if against else ''}", bold=True
+        )
+        for row in islice(rows, _MOST_SHOWN):
+            label = f" [{row['label']}]" if row["label"] else ""
+            what = f"call {row['call']} {row['tool']}" if row["tool"] else "answer"
+            output.line(
+                "  "
+                + brief(
+                    f"{row['episode']} {what}{label}: {row['verdict']} by {row['rule']}: "
+                    f"{row['say']}"
+                )
+            )
+        output.line("  … --json lists them all\n" if rows.length > _MOST_SHOWN else "")
+    margin = max(map(len, ["Rule", *found.by_rule]))
+    output.line(f"{'Rule':<{margin}}  Stopped    Bad   Good", bold=True)
+    for rule, counts in sorted(found.by_rule.items(), key=lambda item: -item[1]["stopped"]):
+        output.line(f"{rule:<{margin}}{counts['stopped']:>9}{counts['bad']:>7}{counts['good']:>7}")
+    if found.never_fired:
+        output.line(f"\nNever stopped anything: {', '.join(found.never_fired)}")
+    output.line(f"\n{found.episodes} episodes.")
+    if found.labelled:
+        bad, good = (
+            _share(found.stopped[label], found.labelled[label]) for label in ("bad", "good")
+        )
+        output.line(f"It stops {bad} bad calls, and {good} good ones.")
+    output.document(found.to_json())
+    return 0
+
+
+@command
+@options.harness
+@_log_options
+@click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
+@options.patch_target
+@click.option("--seed", type=int, default=0, metavar="N", help="Deals the groups into folds.")
+def induce(
+    output: Output,
+    file: Path,
+    logs: str,
+    new: Path,
+    patch_target: Path | None,
+    seed: int,
+    **reading: Any,
+) -> int:
+    """Learn a few guards from logs, with no model.
+
+    Example: hdsl induce support.hdsl logs.jsonl -o guarded.hdsl
+    """
+    from hdsl.api import patching
+    from hdsl.cli.views import show_changes
+    from hdsl.compiler.harness import compile_harness
+    from hdsl.edit.diff import diff
+    from hdsl.edit.operators import apply_edits
+    from hdsl.edit.patch import patch_of
+    from hdsl.edit.permissions import objection
+    from hdsl.induce.from_logs import FOLDS, induce_guards
+
+    harness = load(output, file)
+    found = induce_guards(harness, _read(logs, harness.plan, **reading), seed)
+    document = apply_edits(harness.document, (proposal.edit for proposal in found.proposals))[0]
+    guarded, reasons = (
+        compile_harness(document, harness.folder),
+        {p.path: p.why for p in found.proposals},
+    )
+    if refusal := objection(harness, guarded, ()):
+        raise InputError(f"{file}: no guard can be added: {refusal}")
+    edits = [(change, reasons.get(change.path, "")) for change in diff(harness, guarded)]
+    scores = {"fit": vars(found.fit), "cross_validated": vars(found.estimate)}
+    patch = patch_of(
+        [(*edit, {"logs": logs, **scores}) for edit in edits], harness.document, document
+    )
+    write_text(new, guarded.text)
+    patching.record("induce", patch, patch.edits)
+    if patch_target:
+        write_text(patch_target, patch.to_text())
+    show_changes(output, edits)
+    output.line(_BASES[found.basis])
+    for label, tally in (
+        ("On these logs", found.fit),
+        (f"On unseen groups, in {FOLDS} folds of the whole search", found.estimate),
+    ):
+        output.line(
+            f"{label}: it stops {_share(tally.bad_stopped, tally.bad)} bad writes, and "
+            f"{_share(tally.good_stopped, tally.good)} others."
+        )
+    output.document(
+        {"edits": [c.to_json() | {"why": why} for c, why in edits], "basis": found.basis, **scores}
+    )
+    return 0
+
+
+_BASES = {
+    "labels": "Writes are judged by their labels.",
+    "passed": "With no labels, every write of a failed episode counts as bad.",
+    "habit": "With no labels, it offers only the reads that always came first.",
+}

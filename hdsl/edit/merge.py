@@ -1,0 +1,156 @@
+"""A three-way merge by path. It works on formatted text, where no line has two statements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from hdsl.diagnostics import Source
+from hdsl.syntax.formatter import format_document
+from hdsl.syntax.parser import parse
+from hdsl.syntax.tree import Block, Document, Statement, TreePath
+
+T = TypeVar("T")
+Lines = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A statement, with the comments above it."""
+
+    above: Lines
+    opening: Lines
+    """All of it, unless it is a block that has an inside."""
+    members: dict[str, "_Piece"] = field(default_factory=dict)
+    footer: Lines = ()
+    closing: Lines = ()
+    kind: str | None = None
+    is_spaced: bool = field(default=False, compare=False)
+
+    @property
+    def lines(self) -> Lines:
+        inside = (
+            line
+            for member in self.members.values()
+            for line in ("",) * member.is_spaced + member.lines
+        )
+        return (*self.above, *self.opening, *inside, *self.footer, *self.closing)
+
+
+@dataclass(frozen=True)
+class Merged:
+    text: str
+    conflicts: list[TreePath]
+
+
+def merge(base: Document | None, ours: Document, theirs: Document) -> Merged:
+    """With no `base`, both sides added the file."""
+    if base and theirs.source.text in (base.source.text, ours.source.text):
+        return Merged(ours.source.text, [])
+    if base and ours.source.text == base.source.text:
+        return Merged(theirs.source.text, [])
+    conflicts: list[TreePath] = []
+    was, mine, yours = (_root(document) if document else None for document in (base, ours, theirs))
+    text = "\n".join(_merge(was, mine, yours, (), conflicts)) + "\n"
+    if not conflicts:
+        text = format_document(parse(Source(ours.source.name, text)))
+    mark = "\ufeff" * ours.source.text.startswith("\ufeff")
+    return Merged(mark + text.replace("\n", ours.newline), conflicts)
+
+
+def _root(document: Document) -> _Piece:
+    text = format_document(document).removeprefix("\ufeff").replace("\r\n", "\n")
+    formatted, lines = parse(Source(document.source.name, text)), text.rstrip("\n").split("\n")
+    return _piece(formatted, lines, formatted.root, 0, len(lines))
+
+
+def _piece(
+    document: Document, lines: Sequence[str], node: Statement, start: int, end: int
+) -> _Piece:
+    def line_of(offset: int) -> int:
+        return document.source.position(offset)[0] - 1
+
+    first, last = line_of(node.span.start), line_of(node.span.end - 1)
+    is_spaced = start < first and not lines[start]
+    above = tuple(lines[start + is_spaced : first])
+    if not isinstance(node, Block):
+        return _Piece(above, tuple(lines[first:end]), is_spaced=is_spaced)
+    members, done = {}, first + 1
+    for statement in node.body:
+        following = line_of(statement.span.end - 1) + 1
+        name = statement.name
+        while name in members:  # A mistake, which the check that follows will report.
+            name += "'"
+        members[name], done = _piece(document, lines, statement, done, following), following
+    opening, closing = lines[first], tuple(lines[last:end])
+    if first == last:  # `kind {}`
+        brace = document.source.position(node.span.end - 1)[1] - 1
+        margin = opening[: len(opening) - len(opening.lstrip())]
+        opening, closing = opening[:brace], (margin + opening[brace:], *closing[1:])
+    return _Piece(
+        above, (opening,), members, tuple(lines[done:last]), closing, node.kind, is_spaced
+    )
+
+
+def _merge(
+    base: _Piece | None,
+    ours: _Piece | None,
+    theirs: _Piece | None,
+    path: TreePath,
+    conflicts: list[TreePath],
+) -> Lines:
+    def clash(mine: Lines, yours: Lines) -> Lines:
+        conflicts.extend([path] * (path not in conflicts))
+        return ("<<<<<<< ours", *mine, "=======", *yours, ">>>>>>> theirs")
+
+    def settled(was: Lines, mine: Lines, yours: Lines) -> Lines:
+        return yours if mine == was else mine if yours in (was, mine) else clash(mine, yours)
+
+    was, mine, yours = (piece.lines if piece else () for piece in (base, ours, theirs))
+    # An unnamed block that one side emptied or dropped may still hold the other's additions.
+    if not (ours and theirs) or ours.kind != theirs.kind or (not base and _is_named(ours) and path):
+        return settled(was, mine, yours)
+    base = base if base and base.kind == ours.kind else _Piece((), ())
+    inside: list[str] = []
+    for name in _order(*(list(piece.members) for piece in (base, ours, theirs))):
+        versions = base.members.get(name), ours.members.get(name), theirs.members.get(name)
+        if lines := _merge(*versions, (*path, name), conflicts):
+            inside += (
+                ["", *lines] if inside and any(v and v.is_spaced for v in versions[1:]) else lines
+            )
+    return (
+        *_remarks(base.above, ours.above, theirs.above),
+        *settled(base.opening, ours.opening, theirs.opening),
+        *inside,
+        *_remarks(base.footer, ours.footer, theirs.footer),
+        *settled(base.closing, ours.closing, theirs.closing),
+    )
+
+
+def _is_named(piece: _Piece) -> bool:
+    """Two blocks that were added under one name are not one block."""
+    words = piece.opening[0].partition("{")[0].replace("locked ", "").split()
+    return len(words) > 1
+
+
+def _remarks(base: Lines, ours: Lines, theirs: Lines) -> Lines:
+    """Comments never conflict: each side's new lines stay, and those that either removed go."""
+    if ours == base or theirs in (base, ours):
+        return theirs if ours == base else ours
+    kept = [line for line in ours if line in theirs or line not in base]
+    return (*kept, *(line for line in theirs if line not in ours and line not in base))
+
+
+def _order(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
+    """That of the side which reordered, with the other's additions after what preceded them."""
+    if [name for name in ours if name in base] == [name for name in base if name in ours] and [
+        name for name in theirs if name in base
+    ] != [name for name in base if name in theirs]:
+        ours, theirs = theirs, ours
+    order, place = list(ours), 0
+    for name in theirs:
+        if name not in order:
+            while place < len(order) and order[place] not in base and order[place] not in theirs:
+                place += 1
+            order.insert(place, name)
+        place = order.index(name) + 1
+    return order

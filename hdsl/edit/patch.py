@@ -1,0 +1,219 @@
+"""A patch: edits as versioned JSON, each with its reason and its evidence."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from hdsl.diagnostics import InputError, read_source
+from hdsl.edit import operators
+from hdsl.edit.diff import Change
+from hdsl.edit.operators import EditError
+from hdsl.resources import bundled
+from hdsl.syntax import tree
+from hdsl.syntax.formatter import value_span
+from hdsl.syntax.parser import parse_expression
+from hdsl.syntax.tree import Block, Document, TreePath, parse_path, spell_name, spell_path
+from hdsl.wire.data import JsonObject, parse_json
+
+SCHEMA = bundled("grammar/patch.schema.json")
+
+
+class _Edit(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    path: str
+    """Such as `guardrails.small.require`."""
+    why: str = ""
+    evidence: JsonObject = {}
+    """Whatever supports it. Evolution gives `run`, `fixed` and `broke`."""
+
+    @property
+    def place(self) -> TreePath:
+        if not (place := parse_path(self.path)):
+            raise InputError("an edit's `path` is empty")
+        return place
+
+
+class AddEdit(_Edit):
+    op: Literal["add"]
+    text: str
+    """One statement, which has the last name of `path`."""
+
+
+class RemoveEdit(_Edit):
+    op: Literal["remove"]
+    was: str | None = None
+    """The statement, which lets the edit be reverted."""
+
+
+class SetEdit(_Edit):
+    op: Literal["set"]
+    value: str
+    was: str | None = None
+    """The value before. If it is given, the edit applies only where that still holds."""
+
+
+class MoveEdit(_Edit):
+    op: Literal["move"]
+    index: int
+    """Its place among its siblings, from 0."""
+    was: int | None = None
+
+
+class RenameEdit(_Edit):
+    op: Literal["rename"]
+    name: str
+
+
+PatchEdit = Annotated[
+    AddEdit | RemoveEdit | SetEdit | MoveEdit | RenameEdit, Field(discriminator="op")
+]
+
+
+class Patch(BaseModel):
+    """Edits to a harness, applied in order."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", title="hdsl patch")
+
+    version: Literal[1]
+    edits: list[PatchEdit]
+
+    def to_text(self) -> str:
+        return self.model_dump_json(indent=2, exclude_defaults=True) + "\n"
+
+
+def schema() -> str:
+    return json.dumps(Patch.model_json_schema(), indent=2) + "\n"
+
+
+def read_patch(path: Path) -> Patch:
+    try:
+        data = parse_json(read_source(path, megabytes=16).text.removeprefix("\ufeff"))
+        if (
+            isinstance(data, dict)
+            and isinstance(version := data.get("version"), int)
+            and version > 1
+        ):
+            raise InputError(f"{path}: written by a newer hdsl (format {version})")
+        return Patch.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(
+            f"{path}: `{'.'.join(map(str, problem['loc'])) or 'the patch'}`: {problem['msg']}"
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{path}: not JSON: {error}") from None
+
+
+def patch_of(
+    changes: Iterable[tuple[Change, str, JsonObject]], old: Document, new: Document
+) -> Patch:
+    """From changes, each with its reason and evidence."""
+    edits: list[PatchEdit] = []
+    for change, why, evidence in changes:
+        common: JsonObject = {"path": spell_path(change.path), "why": why, "evidence": evidence}
+        if change.op == "add" and change.new:
+            edits.append(AddEdit(op="add", text=change.new, **common))
+        elif change.op == "remove":
+            edits.append(RemoveEdit(op="remove", was=change.old, **common))
+        elif change.op == "rename" and change.to:
+            edits.append(RenameEdit(op="rename", name=change.to[-1], **common))
+        elif change.op == "move" and not change.to:
+            edits.append(
+                MoveEdit(
+                    op="move",
+                    index=_index(new, change.path),
+                    was=_index(old, change.path),
+                    **common,
+                )
+            )
+        else:
+            edits.append(
+                SetEdit(
+                    op="set",
+                    value=_value(new, change.path) or "",
+                    was=_value(old, change.path),
+                    **common,
+                )
+            )
+    return Patch(version=1, edits=edits)
+
+
+def apply_edit(edit: PatchEdit, document: Document) -> tuple[Document, PatchEdit]:
+    """The edited document, and the edit with the `was` that reverting it takes."""
+    place, was = edit.place, None
+    operator: operators.Edit
+    match edit:
+        case AddEdit(text=text):
+            edited = operators.Add(place[:-1], text).apply(document)[0]
+            if document.find(place) or not edited.find(place):
+                raise EditError(f"its `text` is not a statement called `{spell_name(place[-1])}`")
+            return edited, edit
+        case RenameEdit(name=name):
+            return operators.Rename(place, spell_name(name)).apply(document)[0], edit
+        case RemoveEdit():
+            edited, undo = operators.Remove(place).apply(document)
+            return _pruned(edited, place[:-1]), edit.model_copy(update={"was": undo.text})
+        case SetEdit(value=value):
+            operator, was = operators.Set(place, value), _value(document, place)
+            if edit.was is not None and (
+                was is None or parse_expression(was) != parse_expression(edit.was)
+            ):
+                raise EditError(f"it expects `{edit.was}` there, and finds `{was or 'nothing'}`")
+            return operator.apply(document)[0], edit.model_copy(update={"was": was})
+        case MoveEdit(index=index):
+            edited = operators.Move(place, index).apply(document)[0]
+            return edited, edit.model_copy(update={"was": _index(document, place)})
+
+
+def inverse(edit: PatchEdit) -> PatchEdit:
+    match edit:
+        case AddEdit() | SetEdit(was=None):
+            return RemoveEdit(op="remove", path=edit.path)
+        case RenameEdit(name=name):
+            return RenameEdit(
+                op="rename", path=spell_path((*edit.place[:-1], name)), name=edit.place[-1]
+            )
+        case RemoveEdit(was=str(was)):
+            return AddEdit(op="add", path=edit.path, text=was)
+        case SetEdit(was=str(was)):
+            return SetEdit(op="set", path=edit.path, value=was, was=edit.value)
+        case MoveEdit(was=int(index)):
+            return MoveEdit(op="move", path=edit.path, index=index)
+    raise EditError("it has no `was`, so nobody knows what stood there")
+
+
+def _pruned(document: Document, path: TreePath) -> Document:
+    """Without an unnamed block that has been left empty, and so says nothing."""
+    block = document.find(path)
+    is_husk = (
+        isinstance(block, Block)
+        and block.label is None
+        and not block.locked
+        and not document.source[block.inside].strip()
+    )
+    if is_husk and len(path) == 1:
+        return operators.Remove(path).apply(document)[0]
+    return document
+
+
+def _value(document: Document, path: TreePath) -> str | None:
+    node = document.find(path)
+    return (
+        document.source[value_span(document.source, node)]
+        if isinstance(node, tree.Field | tree.Let)
+        else None
+    )
+
+
+def _index(document: Document, path: TreePath) -> int:
+    parent = document.find(path[:-1])
+    assert isinstance(parent, Block)
+    return [statement.name for statement in parent.body].index(path[-1])
+
+
+if __name__ == "__main__":
+    SCHEMA.write_text(schema(), encoding="utf-8")

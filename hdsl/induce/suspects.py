@@ -1,0 +1,110 @@
+"""Every condition that could mark a logged write as bad, with the writes on which each holds."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from hdsl.events import Called
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Unknown
+from hdsl.gate.gate import Gate
+from hdsl.induce.conditions import Condition, argument_conditions, conditions, cost_of
+from hdsl.induce.lookups import Lookup, lookups_by_name
+from hdsl.induce.proposals import Writer
+from hdsl.induce.terms import Columns, Term, tabulate
+from hdsl.runtime.logs import Log
+from hdsl.runtime.replay import remember
+from hdsl.syntax.tree import spell_name
+from hdsl.wire.data import Json
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """A successful call that is not a read."""
+
+    log: Log
+    number: int
+    call: Called
+    scope: Scope
+
+
+@dataclass(frozen=True)
+class Suspect:
+    condition: Condition
+    lets: Mapping[str, str]
+    cost: int
+    holds: int
+    """A bit for each write."""
+    unknown: int
+
+
+def logged_writes(gate: Gate, logs: Iterable[Log]) -> dict[str, list[Write]]:
+    writes = defaultdict(list)
+    for log in logs:
+        places = [n for n, event in enumerate(log.events) if isinstance(event, Called)]
+        for number, place in enumerate(places):
+            call = log.events[place]
+            assert isinstance(call, Called)
+            tool = gate.plan.tools.get(call.tool)
+            if tool and tool.writes and call.succeeded and isinstance(call.args, dict):
+                history = gate.history(log.now, log.context)
+                for earlier in log.events[:place]:
+                    remember(gate, history, earlier)
+                scope = Scope(history, {"tool": call.tool, "args": call.args})
+                writes[call.tool].append(Write(log, number, call, scope))
+    return writes
+
+
+def suspects(writer: Writer, tool: str, writes: Sequence[Write]) -> list[Suspect]:
+    """Labels play no part in it. Of those that hold on the same writes, the plainest is kept."""
+    lookups = lookups_by_name(writer.plan, tool)
+    lets: dict[str, str] = {}
+    for lookup in lookups:
+        lets[writer.variable(lookup.subject, lets)] = f"last({lookup.query}).result"
+    roots = [Term("args", "args", "the call"), Term("context", "context", "the context")]
+    roots += [Term(name, "result", name.replace("_", " ")) for name in lets]
+    formulas = {root: writer.formula(root.text, lets) for root in roots}
+
+    def values(write: Write) -> dict[Term, Json]:
+        found = {root: formula.value(write.scope) for root, formula in formulas.items()}
+        return {root: value for root, value in found.items() if not isinstance(value, Unknown)}
+
+    columns = tabulate((write.log.group, write.call.args, values(write)) for write in writes)
+    found: dict[int, Suspect] = {}
+    for condition in (
+        *_conduct(tool, lookups, columns),
+        *conditions(columns),
+        *argument_conditions(columns),
+    ):
+        formula = writer.formula(condition.text, lets)
+        truths = [formula.truth(write.scope) for write in writes]
+        holds = bits(truth is True for truth in truths)
+        unknown = bits(isinstance(truth, Unknown) for truth in truths)
+        cost, used = cost_of(condition, lets)
+        if holds and (holds not in found or cost < found[holds].cost):
+            found[holds] = Suspect(condition, used, cost, holds, unknown)
+    return list(found.values())
+
+
+def bits(truths: Iterable[object]) -> int:
+    return sum(1 << place for place, truth in enumerate(truths) if truth)
+
+
+def _conduct(tool: str, lookups: Sequence[Lookup], columns: Columns) -> Iterator[Condition]:
+    """What the agent did or skipped beforehand."""
+    for lookup in lookups:
+        yield Condition(
+            f"not seen({lookup.query})", f"{lookup.read} was not called first", boldness=-4
+        )
+    yield Condition(f"seen({spell_name(tool)})", f"{tool} was called before")
+    yield Condition("seen(writes())", "there was an earlier write")
+    yield Condition('not matches(user_said, r"(?i)\\byes\\b")', "the user did not just say yes")
+    for term, column in columns.items():
+        if term.origin == "args" and term.owner and not term.owner.owner and column.holding(str):
+            key = spell_name(json.loads(term.key or '""'))
+            yield Condition(f"not mentioned({term.text})", f"{term.words} was never mentioned")
+            yield Condition(
+                f"seen({spell_name(tool)}, {key}={term.text})",
+                f"{tool} was called for this {term.words} before",
+            )

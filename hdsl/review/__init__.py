@@ -1,0 +1,1 @@
+"""What a reviewer is shown: changes, replays, evidence and reports."""

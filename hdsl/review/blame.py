@@ -1,0 +1,44 @@
+"""From a statement to the experiment behind it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hdsl.diagnostics import HdslError
+from hdsl.edit.operators import Remove
+from hdsl.edit.patch import AddEdit, PatchEdit, SetEdit, apply_edit
+from hdsl.syntax.tree import Document
+
+
+@dataclass(frozen=True)
+class Credit:
+    first_line: int
+    last_line: int
+    edit: PatchEdit
+    origin: str
+    """A run's id, or a patch's file."""
+    is_intact: bool
+    """The statement still says what the edit made it say."""
+
+
+def blame(document: Document, history: Iterable[tuple[str, PatchEdit]]) -> Iterator[Credit]:
+    """`history` is the latest first. Of several edits to a path, one that still stands wins."""
+    found: dict[str, Credit] = {}
+    for origin, edit in history:
+        if isinstance(edit, AddEdit | SetEdit) and (node := document.find(edit.place)):
+            lines = (document.source.position(offset)[0] for offset in node.span)
+            credit = Credit(next(lines), next(lines), edit, origin, _is_intact(document, edit))
+            if (
+                credit.is_intact > (edit.path in found and found[edit.path].is_intact)
+                or edit.path not in found
+            ):
+                found[edit.path] = credit
+    return iter(sorted(found.values(), key=lambda credit: credit.first_line))
+
+
+def _is_intact(document: Document, edit: AddEdit | SetEdit) -> bool:
+    with suppress(HdslError):
+        without = Remove(edit.place).apply(document)[0] if isinstance(edit, AddEdit) else document
+        afresh = edit if isinstance(edit, AddEdit) else edit.model_copy(update={"was": None})
+        return apply_edit(afresh, without)[0].find(edit.place) == document.find(edit.place)
+    return False

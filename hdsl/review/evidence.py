@@ -1,0 +1,79 @@
+"""What a stored run shows about its candidates and their edits."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from hdsl.events import Trace
+from hdsl.store.runs import Run, Slot
+from hdsl.syntax.tree import is_under, parse_path
+from hdsl.wire.data import JsonObject
+
+
+@dataclass(frozen=True)
+class Step:
+    """A candidate that met all the training tasks."""
+
+    harness: str
+    label: str
+    edits: list[str]
+    metrics: JsonObject
+    parent: "Step | None"
+
+
+class Evidence:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.slots: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
+        self.passed: dict[Slot, bool | None] = {}
+        for slot, grade in run.episodes():
+            self.slots[slot.harness].setdefault(slot.task, slot)
+            self.passed[slot] = grade.passed
+        self.lineage: list[Step] = []
+        for note in run.notes("candidate"):
+            edits = set(note["edits"])
+            parent = min(
+                reversed(self.lineage), key=lambda s: len(edits ^ set(s.edits)), default=None
+            )
+            self.lineage.append(
+                Step(note["harness"], note["label"] or "", note["edits"], note["metrics"], parent)
+            )
+
+    def flipped(self, before: str, after: str) -> tuple[list[str], list[str]]:
+        """The tasks that the second harness fixed, and those that it broke."""
+        old, new = self.slots[before], self.slots[after]
+        verdicts = {
+            task: (self.passed[old[task]], self.passed[new[task]]) for task in old if task in new
+        }
+        return [t for t, v in verdicts.items() if v == (False, True)], [
+            t for t, v in verdicts.items() if v == (True, False)
+        ]
+
+    def of_edit(self, path: str) -> JsonObject:
+        """On the training tasks. A rule is credited with those where it fired. Any other edit
+        shares the credit with the others of its round."""
+        place = parse_path(path)
+        steps = [
+            s
+            for s in self.lineage
+            if any(
+                is_under(parse_path(e), place) or is_under(place, parse_path(e)) for e in s.edits
+            )
+        ]
+        if not steps or not (first := steps[0]).parent:
+            return {"run": self._run.id}
+        if place[0] in ("guardrails", "abstention") and len(place) > 1:
+            best = max(steps, key=lambda step: step.metrics["success"] or 0)
+            both = self.flipped(self.lineage[0].harness, best.harness)
+            slots = self.slots[best.harness]
+            fixed, broke = (
+                [t for t in side if _fired(place[1], self._run.trace(slots[t]))] for side in both
+            )
+            if fixed or broke:
+                return {"run": self._run.id, "fixed": fixed, "broke": broke, "credit": "fired"}
+        fixed, broke = self.flipped(first.parent.harness, first.harness)
+        return {"run": self._run.id, "fixed": fixed, "broke": broke, "credit": "round"}
+
+
+def _fired(rule: str, trace: Trace) -> bool:
+    named = (getattr(event, "rejected_by", None) for event in trace.events)
+    return rule in (trace.ending.rule, *(call.rule for call in trace.calls), *named)

@@ -1,0 +1,152 @@
+"""One run as a page that needs no other file, no script and no network."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from hdsl.diagnostics.text import plain
+from hdsl.models.notation import spell_call
+from hdsl.review.evidence import Evidence
+from hdsl.review.transcripts import transcript
+from hdsl.store.runs import Run, Slot
+from hdsl.wire.data import Json, JsonObject
+
+MOST_TASKS, MOST_EFFECTS = 200, 50
+_LONGEST_LINE = 2000
+
+
+@dataclass(frozen=True)
+class _Point:
+    label: str
+    harness: str
+    parent: str | None
+    edits: int
+    score: float
+    tokens: float
+    """For an episode."""
+
+
+def report(run: Run) -> str:
+    evidence, evolution = Evidence(run), next(iter(run.notes("evolution")), None)
+    arms = list(dict.fromkeys(slot[:2] for slot in evidence.passed))
+    points = _lineage(run, evidence) or [
+        _point(
+            run,
+            evidence,
+            f"{model.partition(' at ')[0]}",
+            [s for s in evidence.passed if s[:2] == (harness, model)],
+            None,
+            0,
+        )
+        for harness, model in arms
+    ]
+    names = {point.harness: point.label for point in reversed(points)}
+    shown = (
+        [(evolution[end], arms[0][1]) for end in ("start", "end")]
+        if evolution and arms
+        else arms[:2]
+    )
+    edits = [edit | evidence.of_edit(edit["path"]) for edit in (evolution or {}).get("edits", ())]
+    templates = Environment(
+        loader=PackageLoader("hdsl.review", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    tasks, left_out = _tasks(run, evidence, list(dict.fromkeys(shown)))
+    return templates.get_template("report.html").render(
+        run=run.summary(),
+        evolution=evolution,
+        points=points,
+        names=names,
+        edits=edits,
+        tasks=tasks,
+        left_out=left_out,
+        effects=_effects(run),
+        most_effects=MOST_EFFECTS,
+    )
+
+
+def _as_text(value: Json) -> Json:
+    return plain(value) if type(value) is str else value
+
+
+def _lineage(run: Run, evidence: Evidence) -> list[_Point]:
+    """On the tasks that every candidate met."""
+    met = [set(evidence.slots[step.harness]) for step in evidence.lineage]
+    shared = set.intersection(*met) if met else set()
+    return [
+        _point(
+            run,
+            evidence,
+            step.label,
+            [s for s in evidence.slots[step.harness].values() if s.task in shared],
+            step.parent.harness if step.parent else None,
+            len(step.edits),
+        )
+        for step in evidence.lineage
+    ]
+
+
+def _point(
+    run: Run, evidence: Evidence, label: str, slots: list[Slot], parent: str | None, edits: int
+) -> _Point:
+    verdicts = [evidence.passed[slot] for slot in slots if evidence.passed[slot] is not None]
+    tokens = sum(
+        c.input_tokens + c.output_tokens for slot in slots for c in run.trace(slot).completions
+    )
+    return _Point(
+        label,
+        slots[0].harness,
+        parent,
+        edits,
+        verdicts.count(True) / max(1, len(verdicts)),
+        tokens / len(slots),
+    )
+
+
+def _tasks(
+    run: Run, evidence: Evidence, arms: list[tuple[str, str]]
+) -> tuple[list[JsonObject], int]:
+    """What broke comes first, then what still fails, then what was fixed."""
+    episodes = dict.fromkeys(slot[2:] for slot in evidence.passed if slot[:2] in arms)
+    rows = [
+        [slot for arm in arms if (slot := Slot(*arm, *episode)) in evidence.passed]
+        for episode in episodes
+    ]
+    rows.sort(
+        key=lambda row: (
+            bool(evidence.passed[row[-1]]),
+            bool(evidence.passed[row[0]]) == bool(evidence.passed[row[-1]]),
+        )
+    )
+
+    def side(slot: Slot) -> JsonObject:
+        grade = run.grade(slot)
+        lines = [
+            (kind, text[:_LONGEST_LINE]) for kind, text in islice(transcript(run.trace(slot)), 200)
+        ]
+        return {
+            "harness": slot.harness,
+            "passed": evidence.passed[slot],
+            "shortfalls": grade and grade.shortfalls,
+            "lines": lines,
+        }
+
+    shown = [
+        {"task": row[0].task or "the episode", "trial": row[0].trial, "sides": list(map(side, row))}
+        for row in rows[:MOST_TASKS]
+    ]
+    return shown, len(rows) - len(shown)
+
+
+def _effects(run: Run) -> dict[str, Counter[tuple[str, str, str]]]:
+    effects: dict[str, Counter[tuple[str, str, str]]] = {}
+    for slot, call in run.effects():
+        shown = spell_call(call.tool, call.args)[:_LONGEST_LINE]
+        effects.setdefault(slot.harness, Counter())[call.fate, call.effect, shown] += 1
+    return effects

@@ -1,0 +1,58 @@
+"""An episode as lines for people."""
+
+from collections.abc import Iterator
+
+from hdsl.events import (
+    AgentSpoke,
+    Aided,
+    AnswerProposed,
+    Approval,
+    Called,
+    Event,
+    ModelReplied,
+    Note,
+    Trace,
+    UserSpoke,
+)
+from hdsl.models.notation import spell_call
+from hdsl.wire.data import to_text
+
+
+def transcript(trace: Trace) -> Iterator[tuple[str, str]]:
+    """Each line with its kind."""
+    for event in trace.events:
+        yield from _lines(event)
+    ending = trace.ending
+    told = ending.answer if ending.outcome == "abstained" else ending.reason
+    yield ending.outcome, " ".join(filter(None, [ending.rule and f"({ending.rule})", told]))
+
+
+def _lines(event: Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case UserSpoke(text=text):
+            yield "user", text
+        case AgentSpoke(text=text) | AnswerProposed(text=text, rejected_by=None):
+            yield "agent", text
+        case AnswerProposed(text=text, rejected_by=rule):
+            yield "denied", f"the answer, by {rule}: {text}"
+        case ModelReplied(purpose="plan" | "reflect" | "summary" as purpose, completion=reply):
+            yield purpose, reply.message.text
+        case Called() | Aided():
+            yield (
+                "call",
+                spell_call(
+                    event.tool, event.args if isinstance(event.args, dict) else {"text": event.args}
+                ),
+            )
+            if isinstance(event, Called) and event.verdict == "denied":
+                yield "denied", f"by {event.rule}: {event.error}"
+            else:
+                yield (
+                    ("result", to_text(event.result))
+                    if event.error is None
+                    else ("error", event.error)
+                )
+        case Approval(granted=granted):
+            yield "user", "approved" if granted else "did not approve"
+        case Note(rule=rule, text=text):
+            yield "note", f"{rule}: {text}"

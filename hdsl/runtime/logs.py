@@ -1,0 +1,152 @@
+"""Episodes of any agent, from JSON Lines in OpenAI's chat form, or from hdsl's own runs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hdsl.diagnostics import InputError, read_json_lines
+from hdsl.events import AgentSpoke, AnswerProposed, Called, Event, Trace, UserSpoke
+from hdsl.expr.functions import parse_time, pattern
+from hdsl.expr.values import TypeFaultError
+from hdsl.gate.arguments import read_arguments
+from hdsl.plan import Plan
+from hdsl.store.runs import Run
+from hdsl.wire.data import Json, JsonObject, to_text
+
+ERROR = "^Error"
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+@dataclass(frozen=True)
+class Log:
+    id: str
+    group: str
+    events: Sequence[Event]
+    now: float
+    context: JsonObject
+    passed: bool | None = None
+    labels: Mapping[int, bool] = field(default_factory=dict)
+    """Whether each labelled call is good, by its number."""
+
+    @classmethod
+    def of(cls, trace: Trace, id: str = "", group: str = "", passed: bool | None = None) -> "Log":
+        return cls(id, group or id, trace.events, trace.now, trace.context, passed)
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+    now: float
+    """For an episode that gives none."""
+    error: str = ERROR
+
+    def read(self, plan: Plan) -> Iterator[Log]:
+        try:
+            is_error = pattern(self.error).search
+        except TypeFaultError as error:
+            raise InputError(f"--error-pattern: {error}") from None
+        place = None
+        for number, (place, data) in enumerate(
+            read_json_lines(self.path, "an episode", megabytes=None)
+        ):
+            try:
+                yield self._log(data, str(data.get("id", number)), plan, is_error)
+            except ValueError as error:
+                raise InputError(f"{place}: {error}") from None
+        if not place:
+            raise InputError(f"{self.path}: it holds no episodes")
+
+    def _log(self, data: JsonObject, id: str, plan: Plan, is_error: Callable[[str], object]) -> Log:
+        if _given(data, "version", int, 1) != 1:
+            raise ValueError(f"written by a newer hdsl (format {data['version']})")
+        if not isinstance(messages := data.get("messages"), list):
+            raise ValueError("`messages` must be a list of messages in OpenAI's chat form")
+        events = _events(messages, plan, is_error)
+        labels, calls = {}, sum(isinstance(event, Called) for event in events)
+        for key, label in _given(data, "labels", dict, {}).items():
+            if not (key.isdecimal() and int(key) < calls and label in ("good", "bad")):
+                raise ValueError(
+                    f"`labels` maps a call's number, from 0 and below {calls}, to good or bad; "
+                    f"not {key}: {to_text(label)}"
+                )
+            labels[int(key)] = label == "good"
+        now = parse_time(_given(data, "now", str | int | float, self.now))
+        group = id if data.get("group") is None else to_text(data["group"])
+        return Log(
+            id,
+            group,
+            events,
+            now,
+            _given(data, "context", dict, {}),
+            _given(data, "passed", bool, None),
+            labels,
+        )
+
+
+def stored_logs(run: Run) -> Iterator[Log]:
+    for slot, grade in run.episodes():
+        id = "/".join([slot.harness[:8], slot.task or "run", str(slot.trial)])
+        yield Log.of(run.trace(slot), id, slot.task, grade.passed)
+
+
+def _given(data: JsonObject, key: str, kind: Json, default: Json) -> Json:
+    if data.get(key) is not None and not isinstance(data[key], kind):
+        raise ValueError(f"`{key}` cannot be {to_text(data[key])[:40]!r}")
+    return default if data.get(key) is None else data[key]
+
+
+def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object]) -> list[Event]:
+    events: list[Event] = []
+    waiting: list[tuple[Json, int]] = []
+    """The id and the position of each call of the latest reply that has no result yet."""
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, dict) or message.get("role") not in _ROLES:
+            raise ValueError(f"message {number} needs a `role`, one of {', '.join(_ROLES)}")
+        role, text = message["role"], _text(message.get("content"))
+        if role == "user":
+            events.append(UserSpoke(text=text))
+        elif role == "assistant":
+            calls = _given(
+                message,
+                "tool_calls",
+                list,
+                [{"function": f} for f in [message.get("function_call")] if f],
+            )
+            waiting = [
+                (call.get("id") if isinstance(call, dict) else None, len(events) + n)
+                for n, call in enumerate(calls)
+            ] or waiting
+            events += [_call(call, plan, number) for call in calls] or [
+                AgentSpoke(text=text)
+            ] * bool(text)
+        elif role in ("tool", "function") and waiting:  # Ids repeat in real logs, or are missing.
+            waiting.remove(
+                match := next(
+                    (w for w in waiting if w[0] == message.get("tool_call_id")), waiting[0]
+                )
+            )
+            outcome = {"error": text} if is_error(text) else {"result": text, "error": None}
+            events[match[1]] = events[match[1]].model_copy(update=outcome | {"certain": True})
+    if events and isinstance(last := events[-1], AgentSpoke):
+        events[-1] = AnswerProposed(text=last.text, rejected_by=None)
+    return events
+
+
+def _call(call: Json, plan: Plan, number: int) -> Called:
+    function = call.get("function") if isinstance(call, dict) else None
+    if not isinstance(function, dict) or not isinstance(name := function.get("name"), str):
+        raise ValueError(f"a call in message {number} has no `function.name`")
+    schema = plan.tools[name].parameters if name in plan.tools else {}
+    args = read_arguments(to_text(function.get("arguments") or ""), schema)
+    return Called(
+        tool=name, args=args, verdict="allowed", error="no result was logged", certain=False
+    )
+
+
+def _text(content: Json) -> str:
+    if isinstance(content, list) and all(
+        isinstance(part, dict) and "type" in part for part in content
+    ):
+        return "".join(str(part.get("text", "")) for part in content)
+    return "" if content is None else to_text(content)

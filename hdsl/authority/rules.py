@@ -81,8 +81,10 @@ def _located(
     if (was.samples, was.temperature) != (now.samples, now.temperature):
         yield Finding(rule.path, "unknown")
     # These can only loosen. That no witness was found for one does not make it any safer.
-    relaxed = (was.action, now.action) == ("deny", "ask") or (
-        rule.require and not was.when and now.when
+    relaxed = (
+        (was.action, now.action) == ("deny", "ask")
+        or (rule.require and not was.when and now.when)
+        or (rule.samples and was == replace(now, require=was.require))
     )
     selectors = (
         ("effect" if r.effects else "on") if r.require else r.moment

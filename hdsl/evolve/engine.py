@@ -83,7 +83,11 @@ class Engine:
             paths = [spell_path(proposal.path) for proposal in candidate.proposals]
             harness = digest(candidate.harness.text)
             self.journal(
-                "candidate", harness=harness, label=label, edits=paths, metrics=results.metrics
+                "candidate",
+                harness=harness,
+                label=label or "Trimmed",
+                edits=paths,
+                metrics=results.metrics,
             )
         return results
 

@@ -84,12 +84,16 @@ def argument_conditions(columns: Columns) -> Iterator[Condition]:
 
 def _thresholds(text: str, words: str, values: Iterable[tuple[str, float]]) -> Iterator[Condition]:
     levels = sorted({value for _, value in values}) if not is_id("", words) else []
-    for low, high in list(pairwise(levels))[:: 1 + len(levels) // _MOST_THRESHOLDS]:
-        # The roundest number that parts the two.
-        steps = (10**power for power in range(12, -1, -1))
-        bar = next((above for step in steps if (above := -(-low // step) * step) < high), low)
+    bars = sorted((_roundest(*gap) for gap in pairwise(levels)), key=lambda found: -found[0])
+    for _, bar in bars[:_MOST_THRESHOLDS]:
         yield Condition(f"{text} > {bar}", f"{words} is more than {bar}", boldness=4)
         yield Condition(f"{text} <= {bar}", f"{words} is at most {bar}", boldness=5)
+
+
+def _roundest(low: float, high: float) -> tuple[int, float]:
+    """The largest step with a multiple that parts the two, and that multiple."""
+    steps = (size * 10**power for power in range(12, -1, -1) for size in (5, 1))
+    return next(((step, bar) for step in steps if (bar := -(-low // step) * step) < high), (0, low))
 
 
 def cost_of(condition: Condition, lets: Mapping[str, str]) -> tuple[int, dict[str, str]]:

@@ -255,7 +255,11 @@ def _proposals(
         require = one_line(_negated(condition))
         if first.lets or not writer.already_requires(require):
             groups = {group for e, s in uses for group in e.support(s.holds & e.bad or e.good)}
-            why = f"it stops {tally.bad_stopped} of {tally.bad} bad writes and {tally.good_stopped} of {tally.good} others, with support from {counted(len(groups), 'group')}"
+            bad, good = (
+                f"{tally.bad_stopped} of {tally.bad}",
+                f"{tally.good_stopped} of {tally.good}",
+            )
+            why = f"it stops {bad} bad writes and {good} others, in {counted(len(groups), 'group')}"
             lets = {f"let {name}": text for name, text in first.lets.items()}
             say = quote(f"This is not allowed when {first.condition.words}.")
             fields = {"on": spell_tools(by_tool), **lets, "require": require, "say": say}

@@ -30,6 +30,8 @@ class Evidence:
             self.passed[slot] = grade.passed
         self.lineage: list[Step] = []
         for note in run.notes("candidate"):
+            if any(step.harness == note["harness"] for step in self.lineage):
+                continue
             edits = set(note["edits"])
             parent = min(
                 reversed(self.lineage), key=lambda s: len(edits ^ set(s.edits)), default=None
@@ -42,11 +44,11 @@ class Evidence:
         """The tasks that the second harness fixed, and those that it broke."""
         old, new = self.slots[before], self.slots[after]
         verdicts = {
-            task: (self.passed[old[task]], self.passed[new[task]]) for task in old if task in new
+            task: (self.passed[old[task]], self.passed[new[task]])
+            for task in sorted(old.keys() & new.keys())
         }
-        return [t for t, v in verdicts.items() if v == (False, True)], [
-            t for t, v in verdicts.items() if v == (True, False)
-        ]
+        fixed = [task for task, both in verdicts.items() if both == (False, True)]
+        return fixed, [task for task, both in verdicts.items() if both == (True, False)]
 
     def of_edit(self, path: str) -> JsonObject:
         """On the training tasks. A rule is credited with those where it fired. Any other edit

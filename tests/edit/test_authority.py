@@ -37,7 +37,7 @@ def changed(old, new):
         ("guard small", NEW_GUARD, "guardrails.more", "tighter"),
         ("cap = 100", "cap = 50", "cap", "tighter"),
         ("cap = 100", "cap = 500", "cap", "looser"),
-        ("<= cap", "<= cap; when: args.amount > 5", "guardrails.small.when", "looser"),
+        ("<= cap", "<= cap; when: args.amount < 500", "guardrails.small.when", "looser"),
         ("<= cap", "<= cap; otherwise: ask", "guardrails.small.otherwise", "looser"),
         ("locked guard", "guard", "guardrails.theirs", "looser"),
         ("turns: 8", "turns: 9", "budget.turns", "looser"),

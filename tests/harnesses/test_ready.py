@@ -28,6 +28,10 @@ SOLUTIONS = {
         *(call("git_add", **REPO, files=["notes.md"]), call("git_diff_staged", **REPO)),
         call("git_commit", **REPO, message="Add notes"),
     ],
+    "airline": [
+        call(tool, reservation_id="R2")
+        for tool in ("get_reservation_details", "cancel_reservation")
+    ],
     "long_horizon": [
         *("1. Search.", call("search", item="lamp"), call("take", shelf="B", item="rope")),
         call("take", shelf="C", item="lamp"),

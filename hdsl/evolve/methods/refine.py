@@ -36,6 +36,7 @@ async def refine(engine: Engine, proposer: Role[list[Proposal]]) -> Candidate:
     except OutOfBudgetError:
         engine.journal("budget", "The search has used its share of the model calls.")
     await _drop_idle(engine, best)
+    await engine.probe(best.candidate, None)  # It is on record; this puts it in the lineage.
     return best.candidate
 
 

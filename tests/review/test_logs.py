@@ -1,0 +1,173 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from hdsl.diagnostics import InputError
+from hdsl.induce.from_logs import induce_guards
+from hdsl.review.replaying import Replay
+from hdsl.runtime.logs import LogFile
+from tests.support.harnesses import bank, bank_text
+from tests.support.scripted import call, play, write_tasks
+
+COVERED = """guardrails {
+  guard covered { on: withdraw; require: args.amount <= last(get_account).result.balance }
+  guard idle { on: notify; require: false }
+}"""
+FROZEN = """abstention {
+  rule frozen { after: get_account; when: result.status == "frozen"; reason: conflict }
+}"""
+
+
+def exchange(*calls):
+    """Each is a tool, its arguments and its result. As in real logs, their ids are alike."""
+    asked = [
+        {"id": "c", "function": {"name": tool, "arguments": json.dumps(args)}}
+        for tool, args, _ in calls
+    ]
+    results = (
+        {"role": "tool", "tool_call_id": "c", "content": r if isinstance(r, str) else json.dumps(r)}
+        for *_, r in calls
+    )
+    return [{"role": "assistant", "content": None, "tool_calls": asked}, *results]
+
+
+def look(result):
+    return "get_account", {"account": "A"}, result
+
+
+def take(amount):
+    return "withdraw", {"account": "A", "amount": amount}, "ok"
+
+
+def logs(harness, *episodes, **reading):
+    return LogFile(write_tasks(Path("logs.jsonl"), episodes), 0, **reading).read(harness.plan)
+
+
+def blocked(harness, *episodes, **reading):
+    return [
+        (row["call"], row["rule"])
+        for row in Replay(harness.plan, logs(harness, *episodes, **reading)).blocked
+    ]
+
+
+def test_each_call_is_judged_on_the_history_as_recorded():
+    messages = [*exchange(take(1)), *exchange(look({"balance": 5}), take(9), take(5))]
+    assert blocked(bank(COVERED), {"messages": messages}) == [(0, "covered"), (2, "covered")]
+
+
+def test_after_an_abstention_every_later_call_is_stopped():
+    messages = exchange(take(1), look({"status": "frozen"}), take(1), look({}))
+    assert blocked(bank(FROZEN), {"messages": messages}) == [(2, "frozen"), (3, "frozen")]
+
+
+def test_a_failed_call_is_known_by_its_pattern():
+    harness = bank("guardrails { guard g { on: withdraw; require: seen(get_account) } }")
+    episodes = [{"messages": exchange(look(text), take(1))} for text in ("Error: no", "FAILED")]
+    assert [len(blocked(harness, e)) for e in episodes] == [1, 0]
+    assert [len(blocked(harness, e, error="^FAIL")) for e in episodes] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("episode", "message"),
+    [
+        ({}, "`messages`"),
+        ({"messages": [{}]}, "needs a `role`"),
+        ({"messages": exchange(take(1)), "labels": {"1": "bad"}}, "below 1"),
+    ],
+)
+def test_a_broken_log_is_named_by_its_line(episode, message):
+    with pytest.raises(InputError, match=f"logs.jsonl:2: .*{message}"):
+        blocked(bank(), {"messages": []}, episode)
+
+
+def test_rates_idle_rules_two_harnesses_and_own_runs(hdsl, project):
+    Path("new.hdsl").write_text(bank_text(COVERED))
+    Path("old.hdsl").write_text(bank_text(COVERED.replace("<=", "<")))
+    messages = exchange(look({"balance": 5}), take(9), take(5), take(1), ("\x1b[2J", {}, ""))
+    write_tasks(
+        Path("l.jsonl"),
+        [{"id": "e", "messages": messages, "labels": {"1": "bad", "2": "bad", "3": "good"}}],
+    )
+    found = hdsl("replay", "new.hdsl", "l.jsonl", "--json").json
+    assert (
+        found["episodes"],
+        found["catch_rate"],
+        found["false_alarm_rate"],
+        found["never_fired"],
+    ) == (1, 0.5, 0, ["idle"])
+    assert "\x1b" not in hdsl("replay", "new.hdsl", "l.jsonl").stdout
+    differing = hdsl("replay", "new.hdsl", "l.jsonl", "--against", "old.hdsl", "--json").json
+    assert (differing["blocked"], [row["call"] for row in differing["unblocked"]]) == ([], [2])
+    play(bank(), call("withdraw", account="A1", amount=1))
+    assert [
+        row["rule"] for row in hdsl("replay", "new.hdsl", ".hdsl", "--json").json["blocked"]
+    ] == ["covered"]
+
+
+def generated(is_bad, mark="labels", skips=0.0):
+    rng = random.Random(0)
+    for number in range(150):
+        held = {
+            "balance": rng.randrange(20, 200),
+            "status": rng.choice(["open", "open", "frozen"]),
+            "vip": rng.random() < 0.5,
+        }
+        amount, looks = rng.randrange(1, 150), rng.random() >= skips
+        bad = is_bad(amount, held if looks else None, rng)
+        marks = {
+            "labels": {str(int(looks)): "bad" if bad else "good"},
+            "passed": not bad,
+            None: None,
+        }
+        messages = exchange(*[look(held)] * looks, take(amount))
+        yield {"group": number % 15, "messages": messages, **({mark: marks[mark]} if mark else {})}
+
+
+@pytest.mark.parametrize(
+    ("is_bad", "options", "require"),
+    [
+        (lambda amount, held, _: amount > held["balance"], {}, "args.amount <= account.balance"),
+        (lambda amount, held, _: amount > 100, {}, "args.amount <= 100"),
+        (
+            lambda _, held, __: held["status"] == "frozen" and not held["vip"],
+            {},
+            'not (not account.vip and account.status == "frozen")',
+        ),
+        (lambda _, held, __: not held, {"skips": 0.2}, "seen(get_account, account=args.account)"),
+        (
+            lambda _, held, __: held["status"] == "frozen",
+            {"mark": "passed"},
+            'account.status != "frozen"',
+        ),
+        (lambda *_: False, {"mark": None}, "seen(get_account, account=args.account)"),
+    ],
+)
+def test_a_planted_rule_is_recovered(is_bad, options, require):
+    found = induce_guards(bank(), logs(bank(), *generated(is_bad, **options)), 0)
+    assert f"require: {require}\n" in found.proposals[0].edit.text
+    assert (
+        found.estimate.bad_stopped >= 0.9 * found.estimate.bad and found.estimate.good_stopped <= 2
+    )
+
+
+def test_random_labels_give_nothing_and_neither_does_one_groups_quirk():
+    assert (
+        induce_guards(
+            bank(), logs(bank(), *generated(lambda *given: given[2].random() < 0.4)), 0
+        ).proposals
+        == []
+    )
+    lonely = [
+        e | {"group": "one"} if "bad" in e["labels"].values() else e
+        for e in generated(lambda amount, *_: amount > 100)
+    ]
+    assert induce_guards(bank(), logs(bank(), *lonely), 0).proposals == []
+
+
+def test_induce_writes_a_harness_that_replay_bears_out(hdsl, project):
+    write_tasks(Path("l.jsonl"), generated(lambda amount, held, _: amount > held["balance"]))
+    done = hdsl("induce", "bank.hdsl", "l.jsonl", "-o", "new.hdsl", "--json").json
+    assert [edit["authority"] for edit in done["edits"]] == ["tighter"]
+    assert hdsl("replay", "new.hdsl", "l.jsonl", "--json").json["catch_rate"] == 1

@@ -48,6 +48,13 @@ def test_tasks_load(text, tmp_path):
     assert len(read_tasks(tmp_path / "t.jsonl", pytest.fail)) == text.count("\n")
 
 
+@pytest.mark.parametrize("text", examples("json"))
+def test_patches_apply(text, hdsl, tmp_path):
+    shutil.copytree(ROOT / "examples/hotel", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "patch.json").write_text(text)
+    assert hdsl("apply", "hotel.hdsl", "patch.json", "--json").json["changes"]
+
+
 @pytest.mark.parametrize("text", examples("sh"))
 def test_commands_succeed(text, hdsl, tmp_path):
     for folder in ("examples", "harnesses"):

@@ -7,6 +7,7 @@ from statistics import median
 
 from hdsl.compiler.harness import Harness, compile_harness
 from hdsl.diagnostics import Source
+from hdsl.probe.results import Results
 from hdsl.syntax.parser import parse
 
 FOLDER = Path(__file__).parent.absolute()
@@ -48,3 +49,9 @@ def verdict(what: str, ratio: float, *, at_most: float | None = None, at_least: 
     met = at_least <= ratio <= (ratio if at_most is None else at_most)
     target = f"at least {at_least:.3g}" if at_most is None else f"at most {at_most:.3g}"
     print(f"{what}: {ratio:.3g} (target {target}: {'met' if met else 'MISSED'})")
+
+
+def rates(results: Results) -> str:
+    """Act, Abstain and Pair, each with its interval, as cells of a table."""
+    cells = (results.rates[name] for name in ("act", "abstain", "pair"))
+    return " | ".join("{:.0%} ({:.0%}–{:.0%})".format(rate.value, *rate.interval) for rate in cells)

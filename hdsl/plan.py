@@ -141,11 +141,33 @@ class Experience(Shelf):
 
 
 class Repair(Part):
+    name: str
     trigger: str
     failure: str
     recovery: str
     family: str | None
     confidence: float
+
+
+class State(Part):
+    name: str
+    when: Formula
+    moves: tuple[str, ...]
+    """The tools to call next, or none if the episode is to end."""
+    end: Literal["answer", "abstain"] | None
+    advice: Formula
+    family: str | None
+    enforce: bool
+
+
+class Sop(Part):
+    text: str
+    learns: tuple[str, ...]
+    tools: frozenset[str] | None
+    evidence: int
+    enforce: bool
+    stale: int
+    families: dict[str, Formula]
 
 
 class Memory(Part):
@@ -154,7 +176,9 @@ class Memory(Part):
     experience: Experience
     repairs: tuple[Repair, ...]
     repairs_shown: int
-    states: tuple[Section, ...]
+    states: tuple[State, ...]
+    states_shown: int
+    sop: Sop
 
 
 class Redaction(Part):

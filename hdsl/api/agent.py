@@ -96,7 +96,13 @@ class Agent:
                 raise InputError(f"`{option}` is one of {', '.join(get_args(kind))}, not {value!r}")
         name = model or self._harness.plan.model.name
         self._settings = Settings(
-            name, base_url, api, key_env, None, sandbox, trust_code, store=Path(store).absolute()
+            name,
+            base_url,
+            api,
+            key_env,
+            sandbox=sandbox,
+            trust_code=trust_code,
+            store=Path(store).absolute(),
         )
         if name and name.startswith(LOCAL):  # Loading weights for each episode would be slow.
             self._settings = replace(self._settings, model=open_model(name, self._settings, "chat"))

@@ -58,8 +58,8 @@ async def open_executor(
 ) -> AsyncIterator[tuple[Executor, str | None, list[str]]]:
     """With the name of the tools' sandbox, and of what it holds for each plan."""
     limits = [plan.sandbox for plan in plans]
-    choice = settings.sandbox or ("auto" if limits[0].always else None)
-    if not choice and (settings.trust_code or not plans[0].program.has_code):
+    choice = settings.sandbox or ("auto" if any(each.always for each in limits) else None)
+    if not choice and (settings.trust_code or not any(p.program.has_code for p in plans)):
         yield Stage(None, None), None, []
     elif not choice:
         try:

@@ -1,44 +1,32 @@
-"""Probe and evolve."""
+"""Probes, and what every job that plays tasks opens."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from hdsl.api.compiling import first_request
 from hdsl.api.session import Receipt, Session, experience_of, learn, open_session, price_of
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
-from hdsl.diagnostics import InputError
-from hdsl.evolve.engine import Engine
-from hdsl.evolve.evolution import Evolution, run_evolution
-from hdsl.evolve.methods.refine import ROUNDS, refine
-from hdsl.induce.proposer import propose
 from hdsl.isolation.workspace import read_workspace
 from hdsl.plan import digest
 from hdsl.probe.estimate import Spend, estimate
 from hdsl.probe.graders import find_grader
 from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Results
-from hdsl.probe.statistics import FEWEST_GROUPS
 from hdsl.probe.task_worlds import TASK_SOURCE, harness_for
 from hdsl.probe.tasks import Task
-from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import JsonObject, to_text
-
-METHODS = {"refine": refine}
-PROPOSERS = {"induce": propose}
 
 _USUAL_JOBS = 4
 
 
 @dataclass(frozen=True)
-class Search:
-    method: str = "refine"
-    proposer: str = "induce"
-    seed: int = 0
-    may_loosen: Sequence[TreePath] = ()
+class Job:
+    session: Session
+    prober: Prober
+    arms: list[Arm]
 
 
 @dataclass(frozen=True)
@@ -57,34 +45,12 @@ async def probe(
     trials: int = 1,
     learning: bool = False,
 ) -> Probed:
-    async with _open("probe", harnesses, tasks, settings, {"trials": trials}) as (
-        session,
-        prober,
-        arms,
-    ):
-        played = await prober.probe(arms, tasks, "Probing", trials)
+    async with open_probing("probe", harnesses, tasks, settings, {"trials": trials}) as job:
+        played = await job.prober.probe(job.arms, tasks, "Probing", trials)
         first, cut_short = played.arms[0], str(played.cut_short) if played.cut_short else None
-        if not cut_short and session.run.finish() and learning:
+        if not cut_short and job.session.run.finish() and learning:
             learn(harnesses[0].plan, settings, ((e.trace, bool(e.passed)) for e in first.scored))
-        return Probed(list(zip(arms, played.arms, strict=True)), cut_short, session.receipt)
-
-
-async def evolve(
-    harness: Harness, tasks: Sequence[Task], settings: Settings, search: Search
-) -> tuple[Evolution, Receipt]:
-    _check_splits(tasks, settings)
-    method = partial(METHODS[search.method], proposer=PROPOSERS[search.proposer])
-    async with _open("evolve", [harness], tasks, settings, vars(search)) as (
-        session,
-        prober,
-        [arm],
-    ):
-        prober.keeps_traces = True
-        evolution = await run_evolution(
-            Engine(arm, tasks, prober, search.may_loosen, search.seed), method
-        )
-        session.run.finish()
-        return evolution, session.receipt
+        return Probed(list(zip(job.arms, played.arms, strict=True)), cut_short, job.session.receipt)
 
 
 def foresee(harnesses: Sequence[Harness], tasks: Sequence[Task], settings: Settings) -> JsonObject:
@@ -104,19 +70,14 @@ def foresee(harnesses: Sequence[Harness], tasks: Sequence[Task], settings: Setti
     return {"planned": episodes, "likely": vars(likely), "at_all_turns": vars(most)}
 
 
-def searched(tasks: Sequence[Task]) -> list[Task]:
-    """The tasks that a whole evolution plays, if no reply can be reused."""
-    return [task for task in tasks for _ in range(1 + ROUNDS if task.split == "train" else 2)]
-
-
 @asynccontextmanager
-async def _open(
+async def open_probing(
     command: str,
     harnesses: Sequence[Harness],
     tasks: Sequence[Task],
     settings: Settings,
     options: JsonObject,
-) -> AsyncIterator[tuple[Session, Prober, list[Arm]]]:
+) -> AsyncIterator[Job]:
     settings = replace(settings, sandbox=settings.sandbox or "auto")
     for harness in harnesses:
         _check_fit(harness, tasks, settings)
@@ -154,7 +115,7 @@ async def _open(
             for model in session.models
             for harness, workspace, memory in zip(harnesses, workspaces, memories, strict=True)
         ]
-        yield session, prober, arms
+        yield Job(session, prober, arms)
 
 
 def _check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> None:
@@ -163,18 +124,3 @@ def _check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> N
         harness_for(task, harness)
         if task.user and task.user.persona and not settings.user_model:
             raise task.error("its user is a persona; name a model to play it with --user-model")
-
-
-def _check_splits(tasks: Sequence[Task], settings: Settings) -> None:
-    for split in ("train", "validation"):
-        if not any(task.split == split for task in tasks):
-            raise InputError(
-                f"evolution needs tasks in the `{split}` split, and there are none; "
-                'add tasks, or give some a "split"'
-            )
-    groups = len({task.group for task in tasks if task.split == "validation"})
-    if groups < FEWEST_GROUPS:
-        settings.progress.warn(
-            f"validation has {groups} pairs or single tasks, "
-            f"and no gain can be shown on fewer than {FEWEST_GROUPS}"
-        )

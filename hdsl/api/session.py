@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hdsl.api.backends import open_executor, open_model
 from hdsl.api.settings import Settings
@@ -37,6 +37,7 @@ class Session:
     ledger: Ledger
     models: Sequence[JournalledModel]
     user_model: JournalledModel | None
+    proposer_model: JournalledModel | None
     executor: Executor
     sandbox: str | None
     """That of the tools."""
@@ -51,7 +52,12 @@ class Session:
 
 @asynccontextmanager
 async def open_session(
-    command: str, plans: Sequence[Plan], settings: Settings, inputs: JsonObject
+    command: str,
+    plans: Sequence[Plan],
+    settings: Settings,
+    inputs: JsonObject,
+    *,
+    playing: bool = True,
 ) -> AsyncIterator[Session]:
     """`inputs` are what else a resumed run must have in common with the first."""
     if library := next((plan for plan in plans if plan.is_library), None):
@@ -59,11 +65,9 @@ async def open_session(
     plan = plans[0]
     async with AsyncExitStack() as stack:
 
-        def opened(given: str | Model | None) -> tuple[Model, Price]:
+        def opened(given: str | Model | None, where: Settings = settings) -> tuple[Model, Price]:
             model = (
-                open_model(given, settings, plan.model.api)
-                if isinstance(given, str | None)
-                else given
+                open_model(given, where, plan.model.api) if isinstance(given, str | None) else given
             )
             if model is not given:
                 stack.push_async_callback(model.close)
@@ -73,13 +77,22 @@ async def open_session(
             opened(given) for given in (settings.model or plan.model.name, *settings.other_models)
         ]
         user = opened(settings.user_model) if settings.user_model else None
+        proposer = (
+            opened(settings.proposer_model, _of_proposer(settings))
+            if settings.proposer_model
+            else None
+        )
         executor, sandbox, contents = await stack.enter_async_context(
-            open_executor(plans, settings)
+            open_executor(plans if playing else [], settings)
         )
         store = Store(settings.store)
         stack.callback(store.close)
         sent = {name: getattr(plan.model, name) for name in ("temperature", "max_tokens", "effort")}
-        names = {"models": [model.name for model, _ in models], "user model": user and user[0].name}
+        names = {
+            "models": [model.name for model, _ in models],
+            "user model": user and user[0].name,
+            "proposer model": proposer and proposer[0].name,
+        }
         experiment = json.loads(
             json.dumps(names | sent | inputs | {"sandbox": sandbox, "image": contents})
         )
@@ -92,9 +105,19 @@ async def open_session(
             ledger,
             journalled,
             user and JournalledModel(user[0], run, ledger, user[1]),
+            proposer and JournalledModel(proposer[0], run, ledger, proposer[1]),
             executor,
             sandbox,
         )
+
+
+def _of_proposer(settings: Settings) -> Settings:
+    """A server of its own is never sent the key that was named for the agent's."""
+    if not settings.proposer_base_url:
+        return replace(settings, key_env=settings.proposer_key_env or settings.key_env)
+    return replace(
+        settings, base_url=settings.proposer_base_url, key_env=settings.proposer_key_env, api="chat"
+    )
 
 
 def price_of(model: str, plan: Plan, settings: Settings) -> Price:

@@ -22,6 +22,9 @@ class Settings:
     api: Api | None = None
     key_env: str | None = None
     user_model: str | Model | None = None
+    proposer_model: str | Model | None = None
+    proposer_base_url: str | None = None
+    proposer_key_env: str | None = None
     sandbox: SandboxChoice | None = "auto"
     """None runs the user's tools for real."""
     trust_code: bool = False

@@ -37,7 +37,7 @@ for command in (
         authoring.compile,
     ),
     *(running.run, running.chat, running.resume, remembering.memory),
-    *(probing.probe, probing.doctor, evolving.evolve, logs.replay, logs.induce),
+    *(probing.probe, probing.doctor, evolving.evolve, evolving.improve, logs.replay, logs.induce),
     *(
         reviewing.diff,
         reviewing.merge,

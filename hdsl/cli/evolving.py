@@ -1,65 +1,177 @@
-"""The command that evolves a harness."""
+"""The commands that search for edits: evolve and improve."""
 
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hdsl.cli import options
-from hdsl.cli.inputs import prepare, wait
+from hdsl.cli.inputs import prepare, read_object, wait
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InputError, write_text
+from hdsl.wire.data import encodable
 
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
     from hdsl.compiler.harness import Harness
+    from hdsl.evolve.search import Search
+
+METHODS = ("refine", "harness2", "forge", "living")
+
+
+def _searching(function: options.Function) -> options.Function:
+    return options.all_of(
+        click.option(
+            "--proposer",
+            type=click.Choice(["induce", "model", "both"]),
+            help="Who plays the roles. Default: induce, or model with --proposer-model.",
+        ),
+        click.option("--proposer-model", metavar="NAME", help="Default: the agent's model."),
+        click.option("--proposer-base-url", metavar="URL", help="Default: --base-url."),
+        click.option("--proposer-key-env", metavar="NAME", help="Where that server's key is."),
+        click.option("--seed", type=int, default=0, metavar="N", help="For every random choice."),
+        options.may_loosen,
+        click.option(
+            "--max-growth",
+            type=click.IntRange(0),
+            metavar="N",
+            help="Characters that edits may add, apart from examples. Default: 8000.",
+        ),
+        click.option(
+            "--width",
+            type=click.IntRange(1, 16),
+            metavar="K",
+            help="Harness²: base runs, and compositions. Default: 2.",
+        ),
+        click.option(
+            "--sequential", is_flag=True, help="Harness²: each composition builds on the last."
+        ),
+        click.option(
+            "--library",
+            type=options.PATH,
+            metavar="FOLDER",
+            help="Harness²: lessons to borrow from, and add to.",
+        ),
+    )(function)
+
+
+def _search(flags: dict[str, Any]) -> "Search":
+    """Takes its own flags out of `flags`."""
+    from hdsl.evolve.search import Search
+    from hdsl.syntax.tree import parse_path
+
+    given = {each.name: flags.pop(each.name, None) for each in fields(Search)}
+    if flags["proposer_model"] and given["proposer"] == "induce":
+        raise InputError("--proposer induce uses no model; leave it out, or say --proposer both")
+    given["proposer"] = given["proposer"] or ("model" if flags["proposer_model"] else None)
+    given["may_loosen"] = [parse_path(path) for path in given["may_loosen"]]
+    return Search(**{name: value for name, value in given.items() if value is not None})
 
 
 @command
 @options.harness
 @click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
 @options.probing
-@click.option("--method", type=click.Choice(["refine"]), default="refine", help="How to search.")
-@click.option("--proposer", type=click.Choice(["induce"]), default="induce", help="Who edits.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Breaks the proposer's ties.")
-@options.may_loosen
+@click.option("--method", type=click.Choice(METHODS), help="How to search. Default: refine.")
+@_searching
 @options.patch_target
 def evolve(
     output: Output,
     file: Path,
     new: Path,
     tasks: Path,
-    method: str,
-    proposer: str,
-    seed: int,
-    may_loosen: tuple[str, ...],
     dry_run: bool,
     patch_target: Path | None,
+    library: Path | None,
     **flags: Any,
 ) -> int:
     """Search for edits that help, and keep them only if held-out tasks agree.
 
+    A further --model is only tested, to see whether the result carries over to it.
+
     Example: hdsl evolve support.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
     """
-    from hdsl.api import jobs, patching
+    from hdsl.api import evolving, jobs, patching
     from hdsl.cli.scores import show_estimate, show_evolution
     from hdsl.probe.task_file import read_tasks
-    from hdsl.syntax.tree import parse_path
 
+    search = _search(flags)
     harness, settings = prepare(output, file, flags)
-    search = jobs.Search(method, proposer, seed, [parse_path(path) for path in may_loosen])
     listed = read_tasks(tasks, settings.progress.warn)
-    if settings.other_models:
-        raise InputError("evolution takes one --model")
     if dry_run:
-        return show_estimate(output, jobs.foresee([harness], jobs.searched(listed), settings))
+        return show_estimate(
+            output, jobs.foresee([harness], evolving.searched(listed, search), settings)
+        )
     _check_target(new, harness, settings)
-    evolution, receipt = wait(jobs.evolve(harness, listed, settings, search))
+    evolution, receipt = wait(evolving.evolve(harness, listed, settings, search, library))
     write_text(new, evolution.harness.text)
     patch = patching.patch_of_evolution(harness, evolution, receipt.run)
     if patch_target:
         write_text(patch_target, patch.to_text())
     show_evolution(output, evolution, receipt, new)
+    return 0
+
+
+@command
+@options.harness
+@click.argument("request")
+@options.state
+@options.context
+@click.option("-o", "--output", "new", type=options.PATH, help="Write the chosen harness here.")
+@options.sandboxed
+@_searching
+def improve(
+    output: Output,
+    file: Path,
+    request: str,
+    state: Path | None,
+    context: Path | None,
+    new: Path | None,
+    library: Path | None,
+    **flags: Any,
+) -> int:
+    """Try edits on one request, with no label, and give the best answer. All of it is sandboxed.
+
+    Example: hdsl improve support.hdsl "Refund 20 on order A1." --state shop.json --model gpt-5
+    """
+    from hdsl.api import evolving
+    from hdsl.cli.scores import cost_line
+    from hdsl.cli.views import show_changes, show_event
+    from hdsl.evolve.evolution import explained_changes
+    from hdsl.probe.results import episode_json
+    from hdsl.probe.tasks import Task
+
+    search = _search(flags)
+    harness, settings = prepare(output, file, flags)
+    if settings.other_models:
+        raise InputError("improve takes one --model")
+    if new:
+        _check_target(new, harness, settings)
+    task = Task(
+        id="request",
+        request=encodable(request),
+        state=read_object(state),
+        context=read_object(context),
+    )
+    shelf = library or settings.store / "library" / "".join(
+        c if c.isalnum() else "_" for c in harness.plan.name
+    )
+    chosen, receipt = wait(evolving.improve(harness, task, settings, search, shelf))
+    edits, ending = explained_changes(harness, chosen.candidate), chosen.trace.ending
+    if new:
+        write_text(new, chosen.candidate.harness.text)
+    show_changes(output, edits)
+    for event in chosen.trace.events:
+        show_event(output, event)
+    output.aside(
+        f"It ended as {ending.outcome}, and nothing ran outside the sandbox. {cost_line(receipt)}"
+    )
+    output.line(ending.answer or ending.reason or "")
+    listed = [change.to_json() | {"why": why} for change, why in edits]
+    output.document(
+        episode_json(chosen.trace) | {"edits": listed, "library": str(shelf)} | asdict(receipt)
+    )
     return 0
 
 

@@ -55,7 +55,7 @@ def show(output: Output, run: str | None, task: str | None) -> int:
     Example: hdsl show 20260131-090000-1a2b3c refund-1
     """
     from hdsl.cli.views import brief
-    from hdsl.review.transcripts import transcript
+    from hdsl.runtime.transcripts import transcript
 
     with _store() as store:
         found = store.find(run)

@@ -1,7 +1,9 @@
 """The commands over recorded episodes: replay and induce."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +11,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hdsl.cli import options
-from hdsl.cli.inputs import load
+from hdsl.cli.inputs import load, prepare, wait
 from hdsl.cli.output import Output, command
-from hdsl.diagnostics import InputError, write_text
+from hdsl.diagnostics import InputError, read_source, write_text
 
 if TYPE_CHECKING:
+    from hdsl.api.settings import Settings
+    from hdsl.compiler.harness import Harness
+    from hdsl.evolve.candidates import Candidate
     from hdsl.plan import Plan
+    from hdsl.review.replaying import Replay
     from hdsl.runtime.logs import Log
+
+    Found = tuple[Candidate, dict[str, Any], str]
+    """The guarded harness, and its scores as data and as text."""
 
 _MOST_SHOWN = 20
 
@@ -94,12 +103,7 @@ def replay(output: Output, file: Path, logs: str, against: Path | None, **readin
         output.line(f"{rule:<{margin}}{counts['stopped']:>9}{counts['bad']:>7}{counts['good']:>7}")
     if found.never_fired:
         output.line(f"\nNever stopped anything: {', '.join(found.never_fired)}")
-    output.line(f"\n{found.episodes} episodes.")
-    if found.labelled:
-        bad, good = (
-            _share(found.stopped[label], found.labelled[label]) for label in ("bad", "good")
-        )
-        output.line(f"It stops {bad} bad calls, and {good} good ones.")
+    output.line(f"\n{found.episodes} episodes. {_rates(found)}".rstrip())
     output.document(found.to_json())
     return 0
 
@@ -110,6 +114,8 @@ def replay(output: Output, file: Path, logs: str, against: Path | None, **readin
 @click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
 @options.patch_target
 @click.option("--seed", type=int, default=0, metavar="N", help="Deals the groups into folds.")
+@click.option("--policy", type=options.PATH, help="Have a model draft them from this text instead.")
+@options.model
 def induce(
     output: Output,
     file: Path,
@@ -117,53 +123,95 @@ def induce(
     new: Path,
     patch_target: Path | None,
     seed: int,
-    **reading: Any,
+    policy: Path | None,
+    **flags: Any,
 ) -> int:
-    """Learn a few guards from logs, with no model.
+    """Learn a few guards from logs with no model, or have one draft them from a written policy.
 
     Example: hdsl induce support.hdsl logs.jsonl -o guarded.hdsl
     """
     from hdsl.api import patching
     from hdsl.cli.views import show_changes
-    from hdsl.compiler.harness import compile_harness
-    from hdsl.edit.diff import diff
-    from hdsl.edit.operators import apply_edits
     from hdsl.edit.patch import patch_of
-    from hdsl.edit.permissions import objection
-    from hdsl.induce.from_logs import FOLDS, induce_guards
+    from hdsl.evolve.candidates import RefusedError
+    from hdsl.evolve.evolution import explained_changes
 
-    harness = load(output, file)
-    found = induce_guards(harness, _read(logs, harness.plan, **reading), seed)
-    document = apply_edits(harness.document, (proposal.edit for proposal in found.proposals))[0]
-    guarded, reasons = (
-        compile_harness(document, harness.folder),
-        {p.path: p.why for p in found.proposals},
-    )
-    if refusal := objection(harness, guarded, ()):
-        raise InputError(f"{file}: no guard can be added: {refusal}")
-    edits = [(change, reasons.get(change.path, "")) for change in diff(harness, guarded)]
-    scores = {"fit": vars(found.fit), "cross_validated": vars(found.estimate)}
+    reading = {name: flags.pop(name) for name in ("error_pattern", "now")}
+    harness, settings = prepare(output, file, flags)
+    read = partial(_read, logs, harness.plan, **reading)
+    try:
+        guarded, scores, summary = (
+            _drafted(harness, policy, read, settings) if policy else _learnt(harness, read, seed)
+        )
+    except RefusedError as error:
+        raise InputError(f"{file}: no guard can be added: {error}") from None
+    edits = explained_changes(harness, guarded)
     patch = patch_of(
-        [(*edit, {"logs": logs, **scores}) for edit in edits], harness.document, document
+        [(*edit, {"logs": logs, **scores}) for edit in edits],
+        harness.document,
+        guarded.harness.document,
     )
-    write_text(new, guarded.text)
+    write_text(new, guarded.harness.text)
     patching.record("induce", patch, patch.edits)
     if patch_target:
         write_text(patch_target, patch.to_text())
     show_changes(output, edits)
-    output.line(_BASES[found.basis])
-    for label, tally in (
-        ("On these logs", found.fit),
-        (f"On unseen groups, in {FOLDS} folds of the whole search", found.estimate),
-    ):
-        output.line(
-            f"{label}: it stops {_share(tally.bad_stopped, tally.bad)} bad writes, and "
-            f"{_share(tally.good_stopped, tally.good)} others."
-        )
-    output.document(
-        {"edits": [c.to_json() | {"why": why} for c, why in edits], "basis": found.basis, **scores}
-    )
+    output.line(summary)
+    output.document({"edits": [c.to_json() | {"why": why} for c, why in edits], **scores})
     return 0
+
+
+def _learnt(harness: "Harness", read: "Callable[[], Iterator[Log]]", seed: int) -> "Found":
+    from hdsl.api.evolving import with_guards
+    from hdsl.induce.from_logs import FOLDS, induce_guards
+
+    found = induce_guards(harness, read(), seed)
+    tallies = {
+        "On these logs": found.fit,
+        f"On unseen groups, in {FOLDS} folds of the whole search": found.estimate,
+    }
+    lines = (
+        f"{label}: it stops {_share(t.bad_stopped, t.bad)} bad writes, and "
+        f"{_share(t.good_stopped, t.good)} others."
+        for label, t in tallies.items()
+    )
+    scores = {"basis": found.basis, "fit": vars(found.fit), "cross_validated": vars(found.estimate)}
+    return with_guards(harness, found.proposals), scores, "\n".join([_BASES[found.basis], *lines])
+
+
+def _drafted(
+    harness: "Harness", policy: Path, read: "Callable[[], Iterator[Log]]", settings: "Settings"
+) -> "Found":
+    from hdsl.api.evolving import draft, with_guards
+    from hdsl.review.replaying import Replay
+
+    drafted = wait(
+        draft(harness, read_source(policy).text.removeprefix("\ufeff"), read(), settings)
+    )
+    found = Replay(with_guards(harness, drafted).harness.plan, read())
+
+    def stops(rule: str) -> str:
+        counts = found.by_rule[rule]
+        labelled = f", {counts['bad']} bad and {counts['good']} good" * bool(found.labelled)
+        return f"It would stop {counts['stopped']} logged calls{labelled}."
+
+    told = [replace(p, why=f"{p.why.rstrip('.')}. {stops(p.path[-1])}") for p in drafted]
+    scores = {
+        "basis": "policy",
+        "rules": found.by_rule,
+        "catch_rate": found.rate("bad"),
+        "false_alarm_rate": found.rate("good"),
+    }
+    return (
+        with_guards(harness, told),
+        scores,
+        f"{_rates(found)} `hdsl replay` lists the calls.".strip(),
+    )
+
+
+def _rates(found: "Replay") -> str:
+    bad, good = (_share(found.stopped[label], found.labelled[label]) for label in ("bad", "good"))
+    return f"It stops {bad} bad calls, and {good} good ones." if found.labelled else ""
 
 
 _BASES = {

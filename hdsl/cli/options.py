@@ -27,6 +27,7 @@ patch_target = click.option(
 )
 harness = click.argument("file", type=PATH)
 harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
+state = click.option("--state", type=PATH, help="A JSON object for the tools' `state`.")
 context = click.option("--context", type=PATH, help="A JSON object of trusted facts for rules.")
 trust_code = click.option(
     "--trust-code", is_flag=True, help="Run the harness's scripts and plugins unconfined."
@@ -72,7 +73,7 @@ def _server(function: Function) -> Function:
 
 def episode(function: Function) -> Function:
     return all_of(
-        click.option("--state", type=PATH, help="A JSON object for the tools' `state`."),
+        state,
         context,
         model,
         click.option("--sandbox", type=SANDBOXES, help="Confine the episode, as a probe does."),
@@ -83,12 +84,26 @@ def episode(function: Function) -> Function:
 
 
 def probing(function: Function) -> Function:
-    count, amount = click.IntRange(0), click.FloatRange(0, 1e15)
     return all_of(
         click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks."),
+        click.option(
+            "--trials",
+            type=click.IntRange(1),
+            default=1,
+            metavar="N",
+            help="Episodes for each task.",
+        ),
+        click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
+        click.option("--dry-run", is_flag=True, help="Estimate the cost, and run nothing."),
+        sandboxed,
+    )(function)
+
+
+def sandboxed(function: Function) -> Function:
+    count, amount = click.IntRange(0), click.FloatRange(0, 1e15)
+    return all_of(
         click.option("--model", "models", multiple=True, metavar="NAME", help=_MODEL),
         _server,
-        click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
         click.option(
             "--sandbox",
             type=SANDBOXES,
@@ -115,7 +130,6 @@ def probing(function: Function) -> Function:
             multiple=True,
             help="For a million tokens, where the harness does not give it. May be repeated.",
         ),
-        click.option("--dry-run", is_flag=True, help="Estimate the cost, and run nothing."),
         click.option(
             "--resume", is_flag=True, help="Finish the same run, paying for nothing twice."
         ),

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 @options.probing
 @click.option("--split", type=click.Choice(["train", "validation", "test"]), help="Default: all.")
 @click.option(
-    "--trials", type=click.IntRange(1), default=1, metavar="N", help="Episodes for each task."
-)
-@click.option(
     "--against", type=options.PATH, metavar="OTHER", help="Test whether FILE beats this harness."
 )
 @click.option(

@@ -46,7 +46,7 @@ def show_probe(
     )
     output.line(
         f"Scored {scored} of {planned} episodes{f', {retried} after a retry' * bool(retried)}. "
-        f"{_cost(probed.receipt)}"
+        f"{cost_line(probed.receipt)}"
     )
     if probed.cut_short:
         output.aside(
@@ -64,7 +64,9 @@ def show_evolution(output: Output, evolution: Evolution, receipt: Receipt, new: 
     output.line(evolution.verdict)
     if evolution.before.episodes:
         _show_rates(output, "Test", {"before": evolution.before, "after": evolution.after}, 1)
-    output.line(f"Wrote {new}{'' if evolution.improved else ', unchanged'}. {_cost(receipt)}")
+    for model, (before, after) in evolution.transfers.items():
+        _show_rates(output, f"Test under {model}", {"before": before, "after": after}, 1)
+    output.line(f"Wrote {new}{'' if evolution.improved else ', unchanged'}. {cost_line(receipt)}")
     output.document(evolution.to_json() | asdict(receipt))
 
 
@@ -104,7 +106,7 @@ def _summary(results: Results, trials: int) -> JsonObject:
         "scored": len(results.scored),
         "retried": sum(episode.grade.attempts > 1 for episode in results.episodes),
         "metrics": results.metrics,
-        "intervals": {name: rate.interval for name, rate in results.rates.items()},
+        "intervals": results.intervals,
         "pass_k": {
             name: [results.pass_power(name, k + 1) for k in range(min(trials, 32))]
             for name in METRICS
@@ -162,7 +164,7 @@ def _show_rates(output: Output, title: str, rows: Mapping[str, Results], trials:
     output.line()
 
 
-def _cost(receipt: Receipt) -> str:
+def cost_line(receipt: Receipt) -> str:
     calls = f"{receipt.model_calls} made, {receipt.reused_replies} reused"
     cost = f" Cost: {receipt.cost:.4g}." if receipt.cost else ""
     return f"Sandbox: {receipt.sandbox}. Model calls: {calls}.{cost}"

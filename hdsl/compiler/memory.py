@@ -5,22 +5,26 @@ from typing import Any
 
 from hdsl.compiler.fields import Fields
 from hdsl.expr.evaluator import Formula
-from hdsl.plan import Belief, Experience, Fact, Memory, Repair, Section, Shelf
+from hdsl.plan import Belief, Experience, Fact, Memory, Repair, Shelf, Sop, State
 from hdsl.syntax import expressions as ex
 from hdsl.wire.terms import Example, Window
+
+_ENDINGS = {"answer": "Give your final answer now.", "abstain": "Stop here, and abstain."}
 
 
 def lower_memory(memory: Fields, harness_name: str) -> Memory:
     belief, experience = memory.child("belief"), _shelf(memory.child("experience"))
-    states = memory.child("graph").children("state")
-    repairs = (repair.all() for repair in memory.children("repair"))
+    graph = memory.child("graph")
+    repairs = (dict(repair.all(), name=repair.name) for repair in memory.children("repair"))
     return Memory(
         belief=Belief(**_shelf(belief), facts=tuple(_facts(belief))),
         progress=Shelf(**_shelf(memory.child("progress"))),
         experience=Experience(name=experience.pop("name") or harness_name, **experience),
         repairs=tuple(Repair(**r) for r in repairs if None not in (r["trigger"], r["recovery"])),
         repairs_shown=memory.get("repairs"),
-        states=tuple(Section(text=advice(state), when=state.get("when")) for state in states),
+        states=tuple(map(lower_state, graph.children("state"))),
+        states_shown=graph.get("shown"),
+        sop=_sop(memory.child("sop")),
     )
 
 
@@ -36,12 +40,19 @@ def lower_window(context: Fields) -> Window:
     return Window(context.get("window"), summarise, context.get("result_size"))
 
 
-def advice(state: Fields) -> Formula:
-    call = f"Call {' or '.join(state.get('call') or ())} next."
-    say = state.get("say")
-    return Formula(
-        ex.Template((ex.Placeholder(say.expr), f" {call}")) if say else ex.Constant(call)
-    )
+def lower_state(state: Fields) -> State:
+    given = state.all()
+    moves, say = tuple(given.pop("call") or ()), given.pop("say")
+    told = _ENDINGS.get(given["end"], f"Call {' or '.join(moves)} next.")
+    advice = ex.Template((ex.Placeholder(say.expr), f" {told}")) if say else ex.Constant(told)
+    return State(name=state.name, moves=moves, advice=Formula(advice), **given)
+
+
+def _sop(sop: Fields) -> Sop:
+    given = sop.all()
+    learns, tools = tuple(given.pop("learns")), given.pop("tools")
+    families = {family.name: family.get("when") for family in sop.children("family")}
+    return Sop(learns=learns, tools=tools and frozenset(tools), families=families, **given)
 
 
 def _shelf(block: Fields) -> dict[str, Any]:

@@ -25,12 +25,15 @@ def reference() -> str:
         "A file holds one `harness NAME` or `library NAME`, with this field and the blocks below.",
         _table(_HEADING, map(_row, HARNESS.fields.values())),
         *(part for spec in HARNESS.blocks.values() for part in _block(spec, "")),
-        "## Names",
-        _table(("Name", "Meaning"), ((f"`{name}`", v.doc) for name, v in VARIABLES.items())),
-        "## Functions",
-        _table(("Function", "Gives"), ((f"`{f.usage}`", f.doc) for f in FUNCTIONS.values())),
+        expression_tables(),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def expression_tables() -> str:
+    names = _table(("Name", "Meaning"), ((f"`{name}`", v.doc) for name, v in VARIABLES.items()))
+    calls = _table(("Function", "Gives"), ((f"`{f.usage}`", f.doc) for f in FUNCTIONS.values()))
+    return f"## Names\n\n{names}\n\n## Functions\n\n{calls}"
 
 
 def _block(spec: BlockSpec, outer: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hdsl.compiler.fields import Fields
-from hdsl.compiler.memory import advice
+from hdsl.compiler.memory import lower_state
 from hdsl.expr.evaluator import Formula
 from hdsl.expr.functions import pattern
 from hdsl.expr.values import TypeFaultError
@@ -145,22 +145,32 @@ def _confidence(check: Fields, tools: Mapping[str, Tool] | None) -> Rule:
     )
 
 
-def _enforced(state: Fields) -> Iterator[Rule]:
-    way_out = ex.Comparison((ex.Name("tool"), literal(state.get("call") or [])), ("in",))
+def _enforced(block: Fields) -> Iterator[Rule]:
+    state = lower_state(block)
+    way_out = ex.Comparison((ex.Name("tool"), literal(list(state.moves))), ("in",))
     calls = Rule(
         name=state.name,
-        path=(*state.path, "call"),
+        path=(*block.path, "call"),
         moment="before",
         action="deny",
         effects=frozenset(EFFECTS),
-        when=state.get("when"),
+        when=state.when,
         require=Formula(way_out),
-        say=advice(state),
+        say=state.advice,
     )
+    if state.end == "abstain":
+        stop = replace(
+            calls, action="abstain", require=None, reason="precondition", say=block.get("say")
+        )
+        yield replace(stop, moment="after")
+        yield replace(stop, path=(*block.path, "enforce"), moment="message", effects=frozenset())
+        return
     yield calls
+    if state.end == "answer":
+        return
     never = Formula(ex.Constant(False))
     yield replace(
-        calls, path=(*state.path, "enforce"), moment="answer", effects=frozenset(), require=never
+        calls, path=(*block.path, "enforce"), moment="answer", effects=frozenset(), require=never
     )
 
 

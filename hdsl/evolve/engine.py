@@ -1,112 +1,120 @@
-"""The services that every method shares: apply, probe, ask, journal and certify."""
+"""The services that every method shares: edit, probe, ask, journal and certify."""
 
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
-from hdsl.compiler.harness import Harness, compile_harness
-from hdsl.diagnostics import HdslError, InfrastructureError, InvalidHarnessError
-from hdsl.edit.operators import EditError, Remove, apply_edits
-from hdsl.edit.permissions import objection
-from hdsl.induce.cases import Case
+from hdsl.diagnostics import InfrastructureError
+from hdsl.events import Called, Trace
+from hdsl.evolve.candidates import Candidate, Editor, RefusedError
+from hdsl.evolve.screening import screen
+from hdsl.evolve.search import Search
+from hdsl.induce.cases import gather
+from hdsl.induce.dossier import Brief, Dossier
 from hdsl.induce.proposals import Proposal
 from hdsl.plan import digest
 from hdsl.probe.prober import Arm, Prober
+from hdsl.probe.rehearsal import rehearse
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison, compare
 from hdsl.probe.tasks import Split, Task
 from hdsl.store.ledger import OutOfBudgetError
-from hdsl.syntax.tree import TreePath, spell_path
+from hdsl.syntax.tree import spell_path
 from hdsl.wire.data import Json
+from hdsl.wire.terms import Step
 
 Answer = TypeVar("Answer")
-Role = Callable[[Harness, Sequence[Case], random.Random], Answer]
-"""Something that a method consults. It is shown training tasks alone."""
-
-
-class RefusedError(HdslError):
-    """The edits do not apply, do not compile, or go beyond what evolution may do."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    harness: Harness
-    proposals: tuple[Proposal, ...] = ()
-    """What leads to it from the starting harness."""
 
 
 class Engine:
-    def __init__(
-        self,
-        start: Arm,
-        tasks: Sequence[Task],
-        prober: Prober,
-        may_loosen: Sequence[TreePath],
-        seed: int,
-    ) -> None:
-        self.start, self._arm = Candidate(start.harness), start
-        self._tasks, self._prober, self._ledger = tasks, prober, prober.ledger
-        self._may_loosen, self._rng = may_loosen, random.Random(seed)
+    def __init__(self, start: Arm, tasks: Sequence[Task], prober: Prober, search: Search) -> None:
+        self._arm, self._tasks, self._prober, self._ledger = start, tasks, prober, prober.ledger
+        self.editor = Editor(start.harness, self.training, search)
+        self.start, self.search, self.rng = self.editor.start, search, random.Random(search.seed)
+        self._setbacks: list[str] = []
+        self._scouted: dict[tuple[str, str], list[Called]] = {}
         self._certified = False
 
     @property
     def training(self) -> list[Task]:
         return self._split("train")
 
-    def apply(self, proposals: Sequence[Proposal]) -> Candidate:
-        """Always from the starting harness, which is what authority is measured against."""
-        start = self.start.harness
-        standing = tuple(
-            proposal
-            for proposal in {proposal.path: proposal for proposal in proposals}.values()
-            if not isinstance(proposal.edit, Remove) or start.document.find(proposal.path)
-        )
-        try:
-            document, _ = apply_edits(start.document, (proposal.edit for proposal in standing))
-            harness = compile_harness(document, start.folder)
-        except InvalidHarnessError as error:
-            raise RefusedError(error.diagnostics[0].message) from None
-        except EditError as error:
-            raise RefusedError(str(error)) from None
-        if reason := objection(start, harness, self._may_loosen):
-            raise RefusedError(reason)
-        return Candidate(harness, standing)
+    def admit(
+        self, parent: Candidate, proposals: Iterable[Proposal], recorded: Results
+    ) -> Candidate:
+        """`parent` with each proposal that applies, and survives a screening on its episodes."""
+        child = parent
+        for proposal in proposals:
+            try:
+                grown = self.editor.extend(child, [proposal])
+                effect = screen(grown.harness, child.harness, recorded)
+                if not effect.promising:
+                    raise RefusedError(
+                        f"it would disturb {effect.passes_changed} episodes that pass"
+                    )
+            except RefusedError as error:
+                self.set_back(proposal, "refused", str(error))
+            else:
+                child = grown if grown.harness.text != child.harness.text else child
+        return child
 
     async def probe(
-        self, candidate: Candidate, label: str | None, tasks: Sequence[Task] | None = None
+        self, candidate: Candidate, label: str | None = None, tasks: Sequence[Task] | None = None
     ) -> Results:
-        """On the training tasks, or some of them."""
+        """On the training tasks, or some of them. With a label, the candidate joins the lineage."""
         results = await self._probe(candidate, self.training if tasks is None else tasks, label)
-        if tasks is None:
+        if label:
             self._hold_back_for_the_end(results)
             paths = [spell_path(proposal.path) for proposal in candidate.proposals]
             harness = digest(candidate.harness.text)
             self.journal(
-                "candidate",
-                harness=harness,
-                label=label or "Trimmed",
-                edits=paths,
-                metrics=results.metrics,
+                "candidate", harness=harness, label=label, edits=paths, metrics=results.metrics
             )
         return results
 
-    async def replay(self, candidate: Candidate) -> Results | None:
-        """A probe that costs nothing, or None if it would need a reply that is not on record."""
-        try:
-            with self._ledger.closed():
-                return await self._probe(candidate, self.training, None)
-        except OutOfBudgetError:
-            return None
+    async def attempt(self, candidate: Candidate, task: Task, count: int) -> list[Trace]:
+        """So many episodes on a training task, with no word of their grades."""
+        results = await self._probe(candidate, [task], None, count)
+        return [e.trace for e in results.episodes if e.trace.ending.outcome != "error"]
 
-    def ask(self, role: Role[Answer], candidate: Candidate, cases: Sequence[Case]) -> Answer:
-        return role(candidate.harness, cases, self._rng)
+    async def ask(
+        self,
+        role: Callable[[Dossier], Awaitable[Answer]],
+        candidate: Candidate,
+        probes: Sequence[Results] = (),
+        *,
+        attempts: Sequence[Trace] = (),
+        brief: Brief = Brief(),  # noqa: B008 (it is frozen)
+    ) -> Answer:
+        """`probes` are in order, and the last is of this candidate."""
+        cases = gather(probes, candidate.harness.plan) if probes else []
+        assert all(case.task.split == "train" for case in cases), "a role sees training tasks alone"
+        vet, setbacks = self.editor.vetter(candidate, brief), tuple(self._setbacks)
+        return await role(
+            Dossier(candidate.harness, brief, vet, cases, attempts, setbacks, self.rng, self._scout)
+        )
 
     def journal(self, kind: str, told: str | None = None, **entry: Json) -> None:
         """Stores a step with the run. The user sees `told`."""
         self._prober.run.note(kind, {"told": told, **entry})
         if told:
             self._prober.progress.tell(told)
+
+    def set_back(self, proposal: Proposal, fate: str, cause: str) -> None:
+        """Tells the user, and later proposers, why an edit went no further."""
+        path = spell_path(proposal.path)
+        if (told := f"{fate} {path} ({proposal.why}): {cause}") not in self._setbacks:
+            self._setbacks.append(told)
+            self.journal(fate, f"  {told}", path=path)
+
+    @contextmanager
+    def until_spent(self) -> Iterator[None]:
+        try:
+            yield
+        except OutOfBudgetError:
+            self.journal("budget", "The search has used its share of the budget.")
 
     async def certify(self, finalist: Candidate) -> Comparison:
         """The one look at the validation tasks. A second would turn the test into a search."""
@@ -125,23 +133,30 @@ class Engine:
     def _split(self, split: Split) -> list[Task]:
         return [task for task in self._tasks if task.split == split]
 
+    async def _scout(self, task: Task, steps: tuple[Step, ...]) -> list[Called]:
+        assert not any(self.start.harness.plan.tools[step.tool].writes for step in steps)
+        if steps and (key := (task.id, repr(steps))) not in self._scouted:
+            self._scouted[key] = (await rehearse(self._prober, self._arm, task, steps)).calls
+        return self._scouted[key] if steps else []
+
     async def _probe(
-        self, candidate: Candidate, tasks: Sequence[Task], label: str | None
+        self, candidate: Candidate, tasks: Sequence[Task], label: str | None, trials: int = 0
     ) -> Results:
-        probe = await self._prober.probe(
-            [replace(self._arm, harness=candidate.harness)], tasks, label
+        arm = replace(
+            self._arm, harness=candidate.harness, model=candidate.policy or self._arm.model
         )
+        probe = await self._prober.probe([arm], tasks, label, trials or self.search.trials)
         if probe.cut_short:
             raise probe.cut_short
         [results] = probe.arms
         if label and not results.is_covered:
-            scored = f"only {len(results.scored)} of {len(tasks)} episodes could be scored"
+            scored = f"only {len(results.scored)} of {results.planned} episodes could be scored"
             raise InfrastructureError(f"{scored}: {results.errors[0]}")
         return results
 
     def _hold_back_for_the_end(self, results: Results) -> None:
         """Two harnesses will each meet the held-out tasks, at about this many turns apiece."""
         turns = sum(len(list(episode.trace.completions)) for episode in results.episodes)
-        held_out = len(self._tasks) - len(results.episodes)
+        held_out = (len(self._tasks) - len(self.training)) * self.search.trials
         share = -(-2 * held_out * turns // len(results.episodes))
         self._ledger.held_back = max(self._ledger.held_back, share)

@@ -1,12 +1,17 @@
 """A whole evolution: a method's search, one certification, and the report on test tasks."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hdsl.compiler.harness import Harness
 from hdsl.edit.diff import Change, diff
-from hdsl.evolve.engine import Candidate, Engine
+from hdsl.evolve.candidates import Candidate
+from hdsl.evolve.engine import Engine
+from hdsl.evolve.racing import prune
+from hdsl.evolve.state_graph import state_graph
+from hdsl.induce.cast import Cast
+from hdsl.models.journal import JournalledModel
 from hdsl.plan import digest
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison
@@ -14,7 +19,7 @@ from hdsl.store.ledger import OutOfBudgetError
 from hdsl.syntax.tree import is_under
 from hdsl.wire.data import JsonObject
 
-Method = Callable[[Engine], Awaitable[Candidate]]
+Method = Callable[[Engine, Cast], Awaitable[Candidate]]
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Evolution:
     validation: Comparison | None
     before: Results
     after: Results
+    transfers: dict[str, tuple[Results, Results]]
+    """Before and after on the test tasks, under each model that the search never ran."""
 
     def to_json(self) -> JsonObject:
         test = self.validation
@@ -39,30 +46,49 @@ class Evolution:
             "validation": test and test.to_json(),
             "before": self.before.metrics,
             "after": self.after.metrics,
+            "intervals": {"before": self.before.intervals, "after": self.after.intervals},
+            "transfers": {
+                model: {"before": before.metrics, "after": after.metrics}
+                for model, (before, after) in self.transfers.items()
+            },
         }
 
 
-async def run_evolution(engine: Engine, method: Method) -> Evolution:
+async def run_evolution(
+    engine: Engine, method: Method, cast: Cast, other_models: Sequence[JournalledModel]
+) -> Evolution:
     finalist, validation = engine.start, None
     try:
-        finalist = await method(engine)
-        if finalist.proposals:
+        await engine.probe(engine.start, "Training, before")
+        if (found := await method(engine, cast)) != engine.start:
+            finalist = await prune(engine, found)
+        if finalist.proposals or finalist.policy:
             validation = await engine.certify(finalist)
         verdict = _verdict(validation)
     except OutOfBudgetError as error:
         verdict = f"No candidate could be certified: {error}."
     improved = bool(validation and validation.significant)
     chosen = finalist if improved else engine.start
-    before = after = Results()
+    tested, transfers = (Results(), Results()), {}
     with suppress(OutOfBudgetError):  # The verdict stands without a report.
-        before = await engine.report(engine.start, "Test, before")
-        after = await engine.report(chosen, "Test, after") if improved else before
-    changes = diff(engine.start.harness, chosen.harness)
-    edits = [(change, _why(change, chosen)) for change in changes]
-    evolution = Evolution(improved, verdict, chosen.harness, edits, validation, before, after)
+        tested = await _test(engine, engine.start, chosen, "Test")
+        for model in other_models:
+            name = model.name.partition(" at ")[0]
+            before, after = (replace(each, policy=model) for each in (engine.start, chosen))
+            transfers[name] = await _test(engine, before, after, f"Test under {name}")
+    edits = explained_changes(engine.start.harness, chosen)
+    evolution = Evolution(improved, verdict, chosen.harness, edits, validation, *tested, transfers)
     start, end = (digest(candidate.harness.text) for candidate in (engine.start, chosen))
-    engine.journal("evolution", start=start, end=end, **evolution.to_json())
+    graph = state_graph(chosen.harness.plan, (episode.trace for episode in tested[1].scored))
+    engine.journal("evolution", start=start, end=end, graph=graph, **evolution.to_json())
     return evolution
+
+
+async def _test(
+    engine: Engine, start: Candidate, chosen: Candidate, label: str
+) -> tuple[Results, Results]:
+    before = await engine.report(start, f"{label}, before")
+    return before, before if chosen == start else await engine.report(chosen, f"{label}, after")
 
 
 def _verdict(validation: Comparison | None) -> str:
@@ -70,6 +96,10 @@ def _verdict(validation: Comparison | None) -> str:
         return "No edit helped on the training tasks."
     finding = "Improved" if validation.significant else "Not shown to be better"
     return f"{finding} on validation pairs and tasks: {validation}."
+
+
+def explained_changes(start: Harness, candidate: Candidate) -> list[tuple[Change, str]]:
+    return [(change, _why(change, candidate)) for change in diff(start, candidate.harness)]
 
 
 def _why(change: Change, candidate: Candidate) -> str:

@@ -1,6 +1,6 @@
 """Tries a rule on recorded episodes, before any model call is spent on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hdsl.compiler.harness import Harness
 from hdsl.gate.decisions import Decision
@@ -24,10 +24,11 @@ class Screening:
         return self.passes_changed == 0 or self.failures_changed > self.passes_changed
 
 
-def screen(harness: Harness, recorded: Results) -> Screening:
-    changed = []
-    for episode in recorded.scored:
-        gate = Gate(harness_for(episode.task, harness).plan)
+def screen(harness: Harness, parent: Harness, recorded: Results) -> Screening:
+    """The rules that `harness` has and `parent` lacks."""
+    changed, new = [], tuple(rule for rule in harness.plan.rules if rule not in parent.plan.rules)
+    for episode in recorded.scored if new else ():
+        gate = Gate(replace(harness_for(episode.task, harness).plan, rules=new))
         decision = first_intervention(gate, episode.trace)
         if decision and not (episode.passed and _is_harmless(decision, episode.task, gate.plan)):
             changed.append(episode.passed)

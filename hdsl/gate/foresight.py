@@ -21,6 +21,8 @@ def sure_to_deny(rule: Rule, scope: Scope) -> bool:
 
 def is_detour(plan: Plan, name: str | None) -> bool:
     """Whether the rule of that name rests on a lookup or a reply, which an agent can go and get."""
+    if moves := next((state.moves for state in plan.memory.states if state.name == name), None):
+        return not any(tool.writes for tool in plan.tools.values() if tool.name in moves)
     requirements = (rule.require for rule in plan.rules if rule.name == name and rule.require)
     nodes = [node for require in requirements for node in ex.walk(require.expr)]
     if ex.Name("messages") in nodes or ex.Name("user_said") in nodes:

@@ -34,6 +34,8 @@ class Case:
     intended: tuple[Step, ...] | None
     """The writes that the request asks for, feasible or not, if that is known."""
     plan: Plan
+    scouted: Sequence[Called] = ()
+    """Reads that were tried in its world, with no model."""
 
     @property
     def latest(self) -> Episode:
@@ -42,6 +44,12 @@ class Case:
     @property
     def calls(self) -> list[Called]:
         return [call for episode in self.episodes for call in episode.trace.calls]
+
+    @property
+    def first_write(self) -> Step | None:
+        """That it asks for, or failing that, that was made."""
+        made = (Step(c.tool, c.args) for c in writes_among(self.calls, self.plan))
+        return next(iter(self.intended or ()) if self.intended is not None else made, None)
 
     @cached_property
     def symptoms(self) -> frozenset[Symptom]:
@@ -72,9 +80,11 @@ class Case:
 def gather(probes: Sequence[Results], plan: Plan) -> list[Case]:
     """`probes` are in order, and the last is of the harness whose plan this is."""
     episodes = defaultdict(list)
-    for episode in (episode for results in probes for episode in results.scored):
-        episodes[episode.task.id].append(episode)
-    tasks = [episode.task for episode in probes[-1].scored]
+    for results in probes:
+        # Of a task's trials, one that failed is the one to explain.
+        for episode in sorted(results.scored, key=lambda episode: not episode.passed):
+            episodes[episode.task.id].append(episode)
+    tasks = {episode.task.id: episode.task for episode in probes[-1].scored}.values()
     feasible = {t.group: _intended(t, episodes[t.id], plan) for t in tasks if not t.must_abstain}
     return [Case(task, episodes[task.id], feasible.get(task.group), plan) for task in tasks]
 

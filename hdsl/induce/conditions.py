@@ -10,7 +10,7 @@ from hdsl.induce.proposals import spell_field
 from hdsl.induce.terms import Column, Columns, Term, is_id
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.parser import parse_expression
-from hdsl.syntax.printer import quote
+from hdsl.syntax.printer import one_line, quote
 from hdsl.wire.data import Json
 from hdsl.wire.terms import Reason
 
@@ -19,6 +19,7 @@ _FEWEST_GROUPS = 2
 _MOST_CATEGORIES = 6
 _MOST_NUMBERS = 12
 _MOST_THRESHOLDS = 64
+_UNNAMED_WORDS = {"a", "are", "is", "the", "there"}
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ORDER = {">": "is more than", ">=": "has reached"}
 _ORDER_IN_TIME = {">": "is after", ">=": "is not before"}
@@ -33,6 +34,10 @@ class Condition:
     boldness: int = 0
     """Of two that fit equally, the one that claims less about unseen values is safer."""
 
+    @property
+    def name(self) -> str:
+        return " ".join(word for word in self.words.split() if word not in _UNNAMED_WORDS)
+
 
 def conditions(columns: Columns) -> Iterator[Condition]:
     for term, column in columns.items():
@@ -46,7 +51,7 @@ def conditions(columns: Columns) -> Iterator[Condition]:
 
 
 def argument_conditions(columns: Columns) -> Iterator[Condition]:
-    """Constants and thresholds fit almost anything, so these need labels by the hundred."""
+    """Constants in arguments fit almost anything, so these need labels by the hundred."""
     sizes = {f"len({t.text})": t for t, column in columns.items() if column.holding(list)}
     for (left, a), (right, b) in permutations(sizes.items(), 2):
         if a.origin == "args" and b.origin != "args":
@@ -70,12 +75,13 @@ def argument_conditions(columns: Columns) -> Iterator[Condition]:
                     f"{term.words} is a {prefix}",
                     boldness=4,
                 )
+
+
+def thresholds(columns: Columns) -> Iterator[Condition]:
+    for term, column in columns.items():
         yield from _thresholds(term.text, term.words, column.holding(int, float))
-        yield from _thresholds(
-            f"len({term.text})",
-            f"the number of {term.words}",
-            [(g, len(v)) for g, v in column.holding(list)],
-        )
+        lengths = [(group, len(items)) for group, items in column.holding(list)]
+        yield from _thresholds(f"len({term.text})", f"the number of {term.words}", lengths)
         for span in ("1d", "7d", "30d") if _is_date(column) else ():
             yield Condition(
                 f"now - time({term.text}) > {span}", f"{term.words} is over {span} ago", boldness=2
@@ -94,6 +100,12 @@ def _roundest(low: float, high: float) -> tuple[int, float]:
     """The largest step with a multiple that parts the two, and that multiple."""
     steps = (size * 10**power for power in range(12, -1, -1) for size in (5, 1))
     return next(((step, bar) for step in steps if (bar := -(-low // step) * step) < high), (0, low))
+
+
+def conjunction(first: Condition, second: Condition) -> Condition:
+    terms = tuple(parse_expression(each.text) for each in (first, second))
+    text, words = one_line(ex.Logic("and", terms)), f"{first.words} and {second.words}"
+    return Condition(text, words, first.reason, first.boldness + second.boldness)
 
 
 def cost_of(condition: Condition, lets: Mapping[str, str]) -> tuple[int, dict[str, str]]:
@@ -214,14 +226,12 @@ def _orderings(columns: Columns) -> Iterator[Condition]:
 
 
 def _agreements(columns: Columns) -> Iterator[Condition]:
-    """Between what was asked or is trusted, and what was read, where the two share values."""
+    """Between what was read and a value from elsewhere, where the two share values."""
     facts = [(term, _texts(column)) for term, column in columns.items() if term.origin == "result"]
     for given, column in columns.items():
-        if given.origin == "result":
-            continue
         reason: Reason = "permission" if given.origin == "context" else "conflict"
         asked = {value for _, value in column.holding(str, int)}
-        for fact in (fact for fact, values in facts if values & asked):
+        for fact in (fact for fact, values in facts if values & asked and fact.root != given.root):
             forms = {"in": "is among", "not in": "is not among"}
             if not columns[fact].holding(list, dict):
                 forms = {"==": "is the same as", "!=": "differs from"}

@@ -7,6 +7,7 @@ from hdsl.edit.operators import Set
 from hdsl.induce.cases import Case, Symptom, repeated_tools, writes_among
 from hdsl.induce.lookups import Lookup, Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
+from hdsl.induce.scouting import is_silent
 from hdsl.plan import Plan
 from hdsl.syntax.printer import quote
 from hdsl.wire.terms import Step
@@ -14,31 +15,37 @@ from hdsl.wire.terms import Step
 
 def read_first(writer: Writer, cases: Sequence[Case], lookups: Lookups) -> Iterator[Proposal]:
     for lookup, writes in lookups.items():
-        require = f"seen({lookup.query})"
-        unread = [case for case in cases if case.symptoms and _skipped(case, lookup, writes)]
-        if unread and not writer.already_requires(require):
-            given = " and ".join(given for _, given in lookup.keys)
-            say = f"Call {lookup.read}{given and ' with this '}{given} first."
-            fields = {"on": spell_tools(writes), "require": require, "say": quote(say)}
-            why = f"{counted(len(unread), 'failed episode')} had not called {lookup.read} first"
-            yield writer.block("guardrails", "guard", f"{lookup.read} first", fields, why)
+        failed = (case for case in cases if case.symptoms and not is_silent(lookup, case, cases))
+        if unread := sum(_skipped(case, lookup, writes) for case in failed):
+            why = f"{counted(unread, 'failed episode')} had not called {lookup.read} first"
+            yield from lookup_guard(writer, lookup, writes, why)
+
+
+def lookup_guard(
+    writer: Writer, lookup: Lookup, writes: Sequence[str], why: str
+) -> Iterator[Proposal]:
+    if not writer.already_requires(require := f"seen({lookup.query})"):
+        given = " and ".join(given for _, given in lookup.keys)
+        which = f"the {given} from {lookup.via.read}" if lookup.via else f"this {given}"
+        say = f"Call {lookup.read}{given and f' with {which}'} first."
+        fields = {"on": spell_tools(writes), "require": require, "say": quote(say)}
+        yield writer.block("guardrails", "guard", f"{lookup.read} first", fields, why)
 
 
 def _skipped(case: Case, lookup: Lookup, writes: Sequence[str]) -> bool:
     """Whether a write was made without its lookup, or was due and had none."""
     tried: list[Step] = []
+
+    def has_read(write: Step) -> bool:
+        read = lookup.step_before(write, [*case.scouted, *case.calls])
+        return not read or any(s.tool == read.tool and s.args | read.args == s.args for s in tried)
+
     for call in case.latest.trace.calls:
         if call.verdict == "allowed":
             tried.append(step := Step(call.tool, call.args))
-            if step.tool in writes and not _has_read(tried, lookup, step):
+            if step.tool in writes and not has_read(step):
                 return True
-    due = (step for step in case.intended or () if step.tool in writes)
-    return not all(_has_read(tried, lookup, step) for step in due)
-
-
-def _has_read(tried: Sequence[Step], lookup: Lookup, write: Step) -> bool:
-    read = lookup.step_before(write)
-    return read is None or any(s.tool == read.tool and s.args | read.args == s.args for s in tried)
+    return not all(has_read(step) for step in case.intended or () if step.tool in writes)
 
 
 def repeat_limits(plan: Plan, cases: Sequence[Case], lookups: Lookups) -> Iterator[Proposal]:

@@ -47,7 +47,7 @@ def solved_examples(
     # If there is not room for all, every kind gets one before any gets two.
     kept = sorted(picks, key=lambda pick: pick[0])[: max(0, MOST_EXAMPLES - len(plan.examples))]
     for _, kind, case, failures in sorted(kept, key=lambda pick: pick[1]):
-        fields = {"request": quote(case.task.request), "calls": _spell(_steps(case, lookups))}
+        fields = {"request": quote(case.task.request), "calls": spell_steps(_steps(case, lookups))}
         if answer := _answer(case):
             fields["answer"] = quote(answer)
         why = f"{counted(failures, 'request')} like it failed"
@@ -122,7 +122,7 @@ def _values(case: Case) -> set[Hashable]:
     return {frozen(value) for step in case.intended or () for value in step.args.values()}
 
 
-def _spell(steps: Sequence[Step]) -> str:
+def spell_steps(steps: Sequence[Step]) -> str:
     calls = (
         ex.Call(s.tool, (), tuple(ex.Keyword((name,), literal(v)) for name, v in s.args.items()))
         for s in steps

@@ -15,7 +15,7 @@ from itertools import combinations
 from hdsl.compiler.harness import Harness
 from hdsl.expr.values import frozen
 from hdsl.gate.gate import Gate
-from hdsl.induce.conditions import Condition
+from hdsl.induce.conditions import Condition, conjunction
 from hdsl.induce.lookups import lookups_by_name
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
 from hdsl.induce.suspects import Suspect, Write, bits, logged_writes, suspects
@@ -162,8 +162,7 @@ def _tail(bad: int, good: int, hits: int, misses: int) -> float:
 
 
 def _both(first: Suspect, second: Suspect) -> Suspect:
-    a, b = first.condition, second.condition
-    both = Condition(f"({a.text}) and ({b.text})", f"{a.words} and {b.words}")
+    both = conjunction(first.condition, second.condition)
     holds = first.holds & second.holds
     unknown = (first.holds | first.unknown) & (second.holds | second.unknown) & ~holds
     return Suspect(both, {**first.lets, **second.lets}, first.cost + second.cost, holds, unknown)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from hdsl.expr.values import equal
+from hdsl.events import Called
+from hdsl.expr.values import equal, structured
 from hdsl.induce.cases import Case
 from hdsl.induce.proposals import spell_field
 from hdsl.plan import Plan, Tool
@@ -25,11 +26,14 @@ class Lookup:
     read: str
     keys: tuple[tuple[str, str], ...]
     """Each parameter of the read, with the argument of the write that fills it."""
+    via: "Lookup | None" = None
+    """With one, its result's fields fill them instead."""
 
     @property
     def query(self) -> str:
         """The arguments of `seen` or `last` that find this read, for the call being judged."""
-        keys = (f"{spell_name(own)}={spell_field('args', given)}" for own, given in self.keys)
+        owner = f"last({self.via.query}).result" if self.via else "args"
+        keys = (f"{spell_name(own)}={spell_field(owner, given)}" for own, given in self.keys)
         return ", ".join([spell_name(self.read), *keys])
 
     @property
@@ -39,10 +43,21 @@ class Lookup:
         verb = _READING_VERB.match(self.read)
         return renamed[0] if renamed else self.read[verb.end() :] if verb else f"{self.read} result"
 
-    def step_before(self, write: Step) -> Step | None:
-        if all(given in write.args for _, given in self.keys):
-            return Step(self.read, {own: write.args[given] for own, given in self.keys})
+    def step_before(self, write: Step, calls: Sequence[Called]) -> Step | None:
+        """`calls` supply the result of `via`."""
+        source: object = write.args
+        if self.via:
+            earlier = self.via.call_before(write, calls)
+            source = structured(earlier.result) if earlier else None
+        if isinstance(source, dict) and all(given in source for _, given in self.keys):
+            return Step(self.read, {own: source[given] for own, given in self.keys})
         return None
+
+    def call_before(self, write: Step, calls: Sequence[Called]) -> Called | None:
+        step = self.step_before(write, calls)
+        return next(
+            (c for c in calls if c.verdict == "allowed" and Step(c.tool, c.args) == step), None
+        )
 
 
 Lookups = dict[Lookup, list[str]]
@@ -53,10 +68,9 @@ def find_lookups(plan: Plan, cases: Sequence[Case]) -> Lookups:
     lookups: Lookups = defaultdict(list)
     tools = plan.tools.values()
     for read, write in product((t for t in tools if not t.writes), (t for t in tools if t.writes)):
-        required = _required(read)
-        for filled in product(*(_fillers(read, own, write, cases) for own in required)):
-            lookup = Lookup(read.name, tuple(zip(required, filled, strict=True)))
-            if len(set(filled)) == len(filled) and not _is_dead_end(lookup, write.name, cases):
+        for filled in product(*(_fillers(read, own, write, cases) for own in required(read))):
+            lookup = Lookup(read.name, tuple(zip(required(read), filled, strict=True)))
+            if len(set(filled)) == len(filled) and not is_dead_end(lookup, write.name, cases):
                 lookups[lookup].append(write.name)
     # A read that takes nothing fits every write, so it counts only where no other does, or if it
     # has been seen to help.
@@ -82,19 +96,20 @@ def solution(case: Case, lookups: Lookups) -> list[Step]:
     steps: list[Step] = []
     for write in case.intended or ():
         for lookup, writes in lookups.items():
-            if write.tool in writes and (read := lookup.step_before(write)) and read not in steps:
+            read = lookup.step_before(write, [*case.scouted, *case.calls])
+            if write.tool in writes and read and read not in steps:
                 steps.append(read)
         steps.append(write)
     return steps
 
 
-def _required(tool: Tool) -> list[str]:
+def required(tool: Tool) -> list[str]:
     return list(tool.parameters.get("required", ()))
 
 
 def _fillers(read: Tool, own: str, write: Tool, cases: Sequence[Case]) -> list[str]:
     """By the same name, or else by a shared word, or by values that were seen to agree."""
-    if own in _required(write):
+    if own in required(write):
         return [own]
     witnesses = defaultdict(set)
     for case in cases:
@@ -102,9 +117,9 @@ def _fillers(read: Tool, own: str, write: Tool, cases: Sequence[Case]) -> list[s
             witnesses[given].add(case.task.group)
     return [
         given
-        for given in _required(write)
+        for given in required(write)
         if len(witnesses[given]) >= _FEWEST_WITNESSES
-        or (_words(own) & _words(given) and _type(read, own) == _type(write, given))
+        or (sound_alike(own, given) and _type(read, own) == _type(write, given))
     ]
 
 
@@ -116,8 +131,9 @@ def _agreeing(case: Case, read: str, own: str, write: str) -> Iterator[str]:
                 yield given
 
 
-def _words(name: str) -> set[str]:
-    return set(name.lower().split("_")) - _FILLER_WORDS
+def sound_alike(first: str, second: str) -> bool:
+    shared = set(first.lower().split("_")) & set(second.lower().split("_"))
+    return first == second or bool(shared - _FILLER_WORDS)
 
 
 def _type(tool: Tool, parameter: str) -> object:
@@ -125,13 +141,12 @@ def _type(tool: Tool, parameter: str) -> object:
     return schema.get("type") if isinstance(schema, dict) else None
 
 
-def _is_dead_end(lookup: Lookup, write: str, cases: Sequence[Case]) -> bool:
+def is_dead_end(lookup: Lookup, write: str, cases: Sequence[Case]) -> bool:
     """Whether the read only ever fails on some feasible task, as for a write that creates."""
     for case in (case for case in cases if not case.task.must_abstain):
-        for read in (lookup.step_before(s) for s in case.intended or () if s.tool == write):
-            made = [
-                c for c in case.calls if c.verdict == "allowed" and Step(c.tool, c.args) == read
-            ]
+        calls = [*case.scouted, *case.calls]
+        for read in (lookup.step_before(s, calls) for s in case.intended or () if s.tool == write):
+            made = [c for c in calls if c.verdict == "allowed" and Step(c.tool, c.args) == read]
             if made and not any(call.succeeded for call in made):
                 return True
     return False

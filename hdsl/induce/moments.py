@@ -11,6 +11,7 @@ from hdsl.expr.scope import Scope
 from hdsl.expr.values import Value, frozen
 from hdsl.gate.gate import Gate, after_call_names
 from hdsl.induce.cases import Case, writes_among
+from hdsl.induce.lookups import Lookups
 from hdsl.probe.results import Episode
 from hdsl.wire.data import JsonObject
 from hdsl.wire.terms import Step
@@ -25,6 +26,8 @@ class Moment:
     args: JsonObject
     past: tuple[Called, ...]
     """The dispatched calls so far. After a call, that call is the last."""
+    scouted: bool = False
+    """No episode came to it, but one that made every lookup would."""
 
     @property
     def scope(self) -> Scope:
@@ -55,8 +58,9 @@ class Evidence:
     """Firing at any of these would spoil a feasible task."""
 
 
-def find_moments(cases: Sequence[Case]) -> Evidence:
+def find_moments(cases: Sequence[Case], lookups: Lookups) -> Evidence:
     found = [m for case in cases for episode in case.episodes for m in _moments(case, episode)]
+    found += (moment for case in cases for moment in _foreseen(case, lookups))
     feasible = [moment for moment in found if not moment.case.task.must_abstain]
     ambiguous = {moment.key for moment in feasible}
     stop = (m for m in found if m.case.task.must_abstain and m.key not in ambiguous)
@@ -86,11 +90,22 @@ def _moments(case: Case, episode: Episode) -> Iterator[Moment]:
         )
 
 
+def _foreseen(case: Case, lookups: Lookups) -> Iterator[Moment]:
+    if not (case.scouted and (write := case.first_write)):
+        return
+    trace, past = case.latest.trace, tuple[Called, ...]()
+    for lookup in (lookup for lookup, writes in lookups.items() if write.tool in writes):
+        if (call := lookup.call_before(write, case.scouted)) and call not in past:
+            past = (*past, call)
+            yield Moment(case, trace, "after", call.tool, call.args, past, scouted=True)
+    yield Moment(case, trace, "before", write.tool, write.args, past, scouted=True)
+
+
 def _is_on_track(moment: Moment) -> bool:
     """In an episode that failed, an error or a made-up argument is no reason to carry on."""
     if any(episode.passed and episode.trace is moment.trace for episode in moment.case.episodes):
         return True
-    if moment.when == "before":
+    if moment.when == "before" or moment.scouted:
         return moment.case.intended is not None
     mentions = moment.scope.history.mentions
     texts = (value for value in moment.args.values() if isinstance(value, str))

@@ -13,7 +13,7 @@ from hdsl.expr.evaluator import Formula
 from hdsl.expr.scope import VARIABLES
 from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.printer import quote
-from hdsl.syntax.tree import Block, Let, TreePath, is_identifier, spell_name
+from hdsl.syntax.tree import Block, Let, Statement, TreePath, is_identifier, spell_name
 
 _LONGEST_NAME = 48
 
@@ -31,7 +31,9 @@ class Writer:
 
     def __init__(self, harness: Harness) -> None:
         self.plan, self._source = harness.plan, harness.document.source
-        self._taken = {path[-1] for path, _ in harness.document.root.descendants() if len(path) < 3}
+        self._taken = {
+            path[-1] for path, node in harness.document.root.descendants() if _is_named(node, path)
+        }
 
     def block(
         self, section: str, kind: str, words: str, fields: Mapping[str, str], why: str
@@ -40,7 +42,8 @@ class Writer:
         self._taken.add(name := _fresh(words, self._taken))
         lines = (f"{key}{' =' if key.startswith('let ') else ':'} {v}" for key, v in fields.items())
         text = "\n".join([f"{kind} {name} {{", *lines, "}"])
-        return Proposal((section, name), Add((section,), text), why)
+        parent = tuple(section.split("."))
+        return Proposal((*parent, name), Add(parent, text), why)
 
     def variable(self, words: str, siblings: Iterable[str]) -> str:
         return _fresh(words, {*self._taken, *VARIABLES, *siblings, "item", "when", "say", "reason"})
@@ -54,6 +57,10 @@ class Writer:
 
     def already_requires(self, text: str) -> bool:
         return self.formula(text) in (rule.require for rule in self.plan.rules)
+
+
+def _is_named(node: Statement, path: TreePath) -> bool:
+    return len(path) < 3 or (isinstance(node, Block) and node.kind == "state")
 
 
 def _fresh(words: str, taken: Container[str]) -> str:

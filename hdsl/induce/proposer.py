@@ -1,31 +1,48 @@
 """Puts the kinds of induction together."""
 
-import random
 from collections.abc import Sequence
 
-from hdsl.compiler.harness import Harness
-from hdsl.induce.abstention import abstention_rules
-from hdsl.induce.cases import Case
+from hdsl.induce.abstention import abstention_rule, false_alarms, missing_blockers
+from hdsl.induce.blockers import Blocker
 from hdsl.induce.dialogue import ask_first, refusals
 from hdsl.induce.discipline import read_first, repeat_limits, write_count
+from hdsl.induce.dossier import Dossier
 from hdsl.induce.examples import solved_examples
-from hdsl.induce.lookups import find_lookups
+from hdsl.induce.lookups import Lookups, find_lookups
 from hdsl.induce.moments import find_moments
 from hdsl.induce.obstacles import blocking_guards, tight_budgets
 from hdsl.induce.proposals import Proposal, Writer
+from hdsl.induce.scouting import discovered, scouted
 
 
-def propose(harness: Harness, cases: Sequence[Case], rng: random.Random) -> list[Proposal]:
-    plan, writer = harness.plan, Writer(harness)
-    lookups = find_lookups(plan, cases)
+async def propose(dossier: Dossier) -> list[Proposal]:
+    plan, writer, cases = dossier.harness.plan, Writer(dossier.harness), await scouted(dossier)
+    evident = find_lookups(plan, cases)
+    guessed = {k: writes for k, writes in discovered(plan, cases).items() if k not in evident}
+    every = evident | guessed
+    evidence = find_moments(cases, every)
+    blockers = missing_blockers(writer, evidence, every)
+    lookups = evident | _needed(writer, guessed, blockers)
     return [
         *read_first(writer, cases, lookups),
         *ask_first(writer, cases),
         *refusals(writer, cases),
         *write_count(writer, cases),
         *repeat_limits(plan, cases, lookups),
-        *abstention_rules(writer, find_moments(cases), lookups),
-        *solved_examples(writer, cases, lookups, rng),
+        *false_alarms(plan, evidence),
+        *(abstention_rule(writer, blocker) for blocker in blockers),
+        *solved_examples(writer, cases, lookups, dossier.rng),
         *blocking_guards(plan, cases),
         *tight_budgets(plan, cases),
     ]
+
+
+def _needed(writer: Writer, guessed: Lookups, blockers: Sequence[Blocker]) -> Lookups:
+    """A guessed read is worth an agent's turn only if a rule rests on it."""
+    watched = {tool for blocker in blockers if blocker.when == "after" for tool in blocker.tools}
+    needed = {lookup for blocker in blockers for lookup in blocker.reads}
+    needed |= {
+        g for g in guessed if g.read in watched or writer.already_requires(f"seen({g.query})")
+    }
+    needed |= {lookup.via for lookup in needed if lookup.via}
+    return {lookup: writes for lookup, writes in guessed.items() if lookup in needed}

@@ -9,14 +9,13 @@ from hdsl.events import Called
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Unknown
 from hdsl.gate.gate import Gate
-from hdsl.induce.conditions import Condition, argument_conditions, conditions, cost_of
+from hdsl.induce.conditions import Condition, argument_conditions, conditions, cost_of, thresholds
 from hdsl.induce.lookups import Lookup, lookups_by_name
 from hdsl.induce.proposals import Writer
-from hdsl.induce.terms import Columns, Term, tabulate
+from hdsl.induce.terms import Columns, tabulate
 from hdsl.runtime.logs import Log
 from hdsl.runtime.replay import remember
 from hdsl.syntax.tree import spell_name
-from hdsl.wire.data import Json
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,20 +61,13 @@ def suspects(writer: Writer, tool: str, writes: Sequence[Write]) -> list[Suspect
     lets: dict[str, str] = {}
     for lookup in lookups:
         lets[writer.variable(lookup.subject, lets)] = f"last({lookup.query}).result"
-    roots = [Term("args", "args", "the call"), Term("context", "context", "the context")]
-    roots += [Term(name, "result", name.replace("_", " ")) for name in lets]
-    formulas = {root: writer.formula(root.text, lets) for root in roots}
-
-    def values(write: Write) -> dict[Term, Json]:
-        found = {root: formula.value(write.scope) for root, formula in formulas.items()}
-        return {root: value for root, value in found.items() if not isinstance(value, Unknown)}
-
-    columns = tabulate((write.log.group, write.call.args, values(write)) for write in writes)
+    columns = tabulate(writer, lets, ((write.log.group, write.scope) for write in writes))
     found: dict[int, Suspect] = {}
     for condition in (
         *_conduct(tool, lookups, columns),
         *conditions(columns),
         *argument_conditions(columns),
+        *thresholds(columns),
     ):
         formula = writer.formula(condition.text, lets)
         truths = [formula.truth(write.scope) for write in writes]

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hdsl.induce.proposals import spell_field
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import Unknown
+from hdsl.induce.proposals import Writer, spell_field
 from hdsl.syntax.printer import quote
 from hdsl.wire.data import Json, JsonObject
 
@@ -23,6 +25,10 @@ class Term:
     key: str | None = None
     """The expression for its key within `owner`."""
 
+    @property
+    def root(self) -> "Term":
+        return self.owner.root if self.owner else self
+
 
 @dataclass
 class Column:
@@ -37,13 +43,19 @@ class Column:
 Columns = Mapping[Term, Column]
 
 
-def tabulate(rows: Iterable[tuple[str, JsonObject, Mapping[Term, Json]]]) -> Columns:
-    """A row is a group's name, the arguments being judged, and the values to look into."""
+def tabulate(writer: Writer, lets: Mapping[str, str], rows: Iterable[tuple[str, Scope]]) -> Columns:
+    """All that a rule with these `let`s could read in each scope, which comes with its group."""
+    roots = [Term("args", "args", "the call"), Term("context", "context", "the context")]
+    roots += [Term(name, "result", name.replace("_", " ")) for name in (*lets, "result")]
+    formulas = {root: writer.formula(root.text, lets) for root in roots}
     columns: defaultdict[Term, Column] = defaultdict(Column)
-    for group, args, roots in rows:
-        for root, whole in roots.items():
-            for term, value in _parts(root, whole, args, 0):
-                columns[term].values.append((group, value))
+    for group, scope in rows:
+        for root, formula in formulas.items():
+            if root.text == "result" and "result" not in scope.names:
+                continue
+            if not isinstance(whole := formula.value(scope), Unknown):
+                for term, value in _parts(root, whole, scope.names["args"], 0):
+                    columns[term].values.append((group, value))
     return columns
 
 

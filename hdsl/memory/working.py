@@ -7,6 +7,7 @@ from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Unknown, Value
 from hdsl.memory.experience import Entry
+from hdsl.memory.procedure import shown_repairs, shown_states
 from hdsl.memory.retrieval import relevant
 from hdsl.plan import Memory
 from hdsl.wire.data import Json, to_text
@@ -76,16 +77,18 @@ class WorkingMemory:
     def sections(self, history: History) -> Iterator[str]:
         """What is shown unasked."""
         plan, request = self._plan, history.user_messages[0]
+        yield from (state.advice.text(Scope(history)) for state in shown_states(plan, history))
         if plan.belief.mode == "always" and self._facts:
             yield f"What you know of the world:\n{self.track('')}"
         if plan.progress.mode == "always" and self._subgoals:
             yield f"Your subgoals:\n{self._progress()}"
         if plan.experience.mode == "always" and (lessons := self.recall(request)).startswith("- "):
             yield f"Lessons from earlier tasks:\n{lessons}"
-        if repairs := self._repairs(
-            f"{request} {self._latest_error}", history.context.get("family")
-        ):
-            yield f"Known failures, and the way out of each:\n{_listed(repairs, '')}"
+        if repairs := shown_repairs(plan, history, self._latest_error):
+            lines = [
+                f"{r.trigger}{r.failure and f' ({r.failure})'} → {r.recovery}" for r in repairs
+            ]
+            yield f"Known failures, and the way out of each:\n{_listed(lines, '')}"
 
     def lesson(self, history: History, outcome: str) -> Lesson | None:
         if (experience := self._plan.experience).mode == "off":
@@ -104,19 +107,6 @@ class WorkingMemory:
 
     def _progress(self) -> str:
         return _listed([f"[{status}] {goal}" for goal, status in self._subgoals.items()], "")
-
-    def _repairs(self, situation: str, family: Json) -> list[str]:
-        repairs = self._plan.repairs
-        texts, weights = (
-            [f"{r.trigger} {r.failure}" for r in repairs],
-            [r.confidence for r in repairs],
-        )
-        ranked = [repairs[n] for n in relevant(texts, situation, len(repairs), weights)]
-        ranked.sort(key=lambda repair: family is None or repair.family != family)
-        return [
-            f"{r.trigger}{r.failure and f' ({r.failure})'} → {r.recovery}"
-            for r in ranked[: self._plan.repairs_shown]
-        ]
 
 
 def _listed(lines: Sequence[str], otherwise: str) -> str:

@@ -1,6 +1,6 @@
 """Episodes with their grades, and the scores over them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -110,6 +110,10 @@ class Results:
     def metrics(self) -> dict[str, float | None]:
         return {name: rate.value for name, rate in self.rates.items()}
 
+    @property
+    def intervals(self) -> dict[str, tuple[float, float] | None]:
+        return {name: rate.interval for name, rate in self.rates.items()}
+
     def pass_power(self, metric: str, k: int) -> float | None:
         """How often `k` trials of one task, or pair, all pass."""
         trials = defaultdict(list)
@@ -121,6 +125,13 @@ class Results:
         """A point for each pass, and one more for passing both halves of a pair."""
         passes = {key: sum(bool(e.passed) for e in unit) for key, unit in self.units.items()}
         return {key: count + (count == 2) for key, count in passes.items()}
+
+    def headroom(self) -> Counter[str]:
+        """The points that each group could still gain."""
+        room = Counter[str]()
+        for unit, points in self.points().items():
+            room[unit[0]] += 2 * len(self.units[unit]) - 1 - points
+        return room
 
     def _verdicts(self, metric: str) -> Iterable[tuple[str, str, bool]]:
         """Each with its group, and what it is a verdict on."""

@@ -4,7 +4,7 @@ the two tasks of a pair, and the trials of one task, are not independent."""
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
 
 ALPHA = 0.05
@@ -72,6 +72,11 @@ class Comparison:
     @property
     def significant(self) -> bool:
         return self.gain > 0 and self.p_value <= ALPHA
+
+    @property
+    def is_losing(self) -> bool:
+        """By a laxer test: stopping early in error costs only one candidate."""
+        return self.gain < 0 and replace(self, wins=self.losses, losses=self.wins).p_value <= 0.1
 
     def to_json(self) -> dict[str, object]:
         return vars(self) | {"p_value": self.p_value, "significant": self.significant}

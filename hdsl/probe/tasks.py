@@ -111,7 +111,7 @@ class Task(BaseModel):
     approvals: dict[str, bool] = {}
     user: UserScript | None = None
     world: TaskWorld = TaskWorld()
-    place: str = Field("", exclude=True)
+    place: str = Field(default="", exclude=True)
     """Its file and line, for errors."""
 
     def error(self, cause: str) -> InputError:

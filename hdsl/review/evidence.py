@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from hdsl.events import Trace
+from hdsl.runtime.replay import fired
 from hdsl.store.runs import Run, Slot
-from hdsl.syntax.tree import is_under, parse_path
+from hdsl.syntax.tree import TreePath, is_under, parse_path
 from hdsl.wire.data import JsonObject
 
 
@@ -51,9 +51,15 @@ class Evidence:
         return fixed, [task for task, both in verdicts.items() if both == (True, False)]
 
     def of_edit(self, path: str) -> JsonObject:
-        """On the training tasks. A rule is credited with those where it fired. Any other edit
-        shares the credit with the others of its round."""
-        place = parse_path(path)
+        """On the training tasks. `needed_by` failed when it alone was taken out."""
+        place, notes = parse_path(path), self._run.notes("needed")
+        needing = {
+            t for note in notes if is_under(place, parse_path(note["path"])) for t in note["by"]
+        }
+        return self._credit(place) | ({"needed_by": sorted(needing)} if needing else {})
+
+    def _credit(self, place: TreePath) -> JsonObject:
+        """A rule has the tasks where it fired. Any other edit shares those of its round."""
         steps = [
             s
             for s in self.lineage
@@ -63,19 +69,14 @@ class Evidence:
         ]
         if not steps or not (first := steps[0]).parent:
             return {"run": self._run.id}
-        if place[0] in ("guardrails", "abstention") and len(place) > 1:
+        if place[0] in ("guardrails", "abstention") or "graph" in place:
             best = max(steps, key=lambda step: step.metrics["success"] or 0)
             both = self.flipped(self.lineage[0].harness, best.harness)
             slots = self.slots[best.harness]
             fixed, broke = (
-                [t for t in side if _fired(place[1], self._run.trace(slots[t]))] for side in both
+                [t for t in side if place[-1] in fired(self._run.trace(slots[t]))] for side in both
             )
             if fixed or broke:
                 return {"run": self._run.id, "fixed": fixed, "broke": broke, "credit": "fired"}
         fixed, broke = self.flipped(first.parent.harness, first.harness)
         return {"run": self._run.id, "fixed": fixed, "broke": broke, "credit": "round"}
-
-
-def _fired(rule: str, trace: Trace) -> bool:
-    named = (getattr(event, "rejected_by", None) for event in trace.events)
-    return rule in (trace.ending.rule, *(call.rule for call in trace.calls), *named)

@@ -8,8 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hdsl.diagnostics.text import plain
 from hdsl.models.notation import spell_call
+from hdsl.review.drawing import draw
 from hdsl.review.evidence import Evidence
-from hdsl.review.transcripts import transcript
+from hdsl.runtime.transcripts import transcript
 from hdsl.store.runs import Run, Slot
 from hdsl.wire.data import Json, JsonObject
 
@@ -64,6 +65,7 @@ def report(run: Run) -> str:
         points=points,
         names=names,
         edits=edits,
+        drawing=evolution and evolution["graph"] and draw(evolution["graph"]),
         tasks=tasks,
         left_out=left_out,
         effects=_effects(run),

@@ -68,6 +68,23 @@ def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
     return None
 
 
+def fired(trace: Trace) -> set[str]:
+    """The rules that objected to something."""
+    rejecting = (event.rejected_by for event in trace.events if isinstance(event, AnswerProposed))
+    return set(filter(None, (trace.ending.rule, *(call.rule for call in trace.calls), *rejecting)))
+
+
+def moves(gate: Gate, trace: Trace) -> Iterator[tuple[History, str]]:
+    """Each tool that the agent asked for, or `answer` or `abstain`, with the history until then."""
+    history = gate.history(trace.now, trace.context)
+    for event in trace.events:
+        if isinstance(event, Called | AnswerProposed):
+            yield history, event.tool if isinstance(event, Called) else "answer"
+        remember(gate, history, event)
+    if trace.ending.outcome == "abstained":
+        yield history, "abstain"
+
+
 def _before(gate: Gate, history: History, event: Event) -> Decision:
     match event:
         case Called(tool=tool, args=args):

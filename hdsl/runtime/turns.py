@@ -80,7 +80,7 @@ def _sections(episode: Episode, channel: Channel) -> Iterator[str]:
     if channel.subagent:
         yield plan.subagents[channel.subagent].prompt.text(scope)
         return
-    for section in (*plan.sections, *plan.memory.states):
+    for section in plan.sections:
         if not section.when or section.when.truth(scope) is True:
             yield section.text.text(scope)
     if plan.output is not None:

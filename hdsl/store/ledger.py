@@ -3,8 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from hdsl.diagnostics import HdslError
@@ -55,7 +53,7 @@ class Ledger:
         self.reused = 0
         self.held_back = 0
         """Calls that are kept for later, with the tokens, money and time that so many take."""
-        self._closed, self._open = False, 0
+        self._open = 0
         self._settled = asyncio.Event()
 
     @property
@@ -80,7 +78,7 @@ class Ledger:
                 break
             self._settled.clear()
             await self._settled.wait()
-        if self._closed or self._left(self._allowance.calls, self.calls) < 1:
+        if self._left(self._allowance.calls, self.calls) < 1:
             raise OutOfBudgetError(f"the budget of {self._allowance.calls} model calls is spent")
         if cap == 0:
             raise self.spent_error()
@@ -109,15 +107,6 @@ class Ledger:
             f"{limit:g} {unit}" for unit, limit in limits.items() if limit is not None
         )
         return OutOfBudgetError(f"the budget of {named} cannot cover another call")
-
-    @contextmanager
-    def closed(self) -> Iterator[None]:
-        """Leaves only the replies that are on record."""
-        self._closed = True
-        try:
-            yield
-        finally:
-            self._closed = False
 
     def _book(self, opened: int, tokens: int, cost: float) -> None:
         self._open += opened

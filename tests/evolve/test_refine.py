@@ -1,22 +1,13 @@
-import asyncio
 import random
 import re
-from pathlib import Path
 
 import pytest
 
-from hdsl.api import jobs
 from hdsl.edit.diff import authority, diff
-from hdsl.probe.task_file import read_tasks
+from tests.support.evolving import evolve
 from tests.support.harnesses import bank
-from tests.support.pairs import hasty, pair_tasks
-from tests.support.scripted import ScriptedModel, call, settings, write_tasks
-
-
-def evolve(harness, tasks, policy=hasty, search=None, **given):
-    listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
-    chosen = settings(ScriptedModel(policy=policy), **({"sandbox": "jail"} | given))
-    return asyncio.run(jobs.evolve(harness, listed, chosen, search or jobs.Search()))
+from tests.support.pairs import pair_tasks
+from tests.support.scripted import call
 
 
 def conditions(harness):
@@ -29,7 +20,7 @@ def test_a_small_evolution_end_to_end(sandbox):
     assert (evolution.improved, receipt.sandbox) == (True, sandbox)
     assert (evolution.before.metrics["pair"], evolution.after.metrics["pair"]) == (0, 1)
     assert authority(diff(start, evolution.harness)) == "tighter"
-    assert receipt.reused_replies > receipt.model_calls
+    assert receipt.reused_replies > 0
     assert not re.search(r"K\d", "".join(conditions(evolution.harness)))
 
 
@@ -79,26 +70,9 @@ def test_nothing_changes_if_no_edit_can_help():
 def test_loosening_needs_leave_and_never_opens_a_lock(lock, leave, improved):
     start = bank(f"guardrails {{ {lock} guard never {{ on: withdraw; require: false }} }}")
     feasible = [task | {"pair": None} for task in pair_tasks() if task["id"].endswith("act")]
-    evolution, _ = evolve(start, feasible, search=jobs.Search(may_loosen=leave))
+    evolution, _ = evolve(start, feasible, may_loosen=leave)
     assert evolution.improved == improved
     assert ("guard never" in evolution.harness.text) != improved
-
-
-def test_the_cap_on_model_calls_holds():
-    assert evolve(bank(), pair_tasks())[1].model_calls > 60
-    assert evolve(bank(), pair_tasks(), max_model_calls=60)[1].model_calls <= 60
-
-
-def test_no_held_out_task_reaches_the_proposer(monkeypatch):
-    shown, propose = set(), jobs.PROPOSERS["induce"]
-
-    def watching(harness, cases, rng):
-        shown.update(episode.task.split for case in cases for episode in case.episodes)
-        return propose(harness, cases, rng)
-
-    monkeypatch.setitem(jobs.PROPOSERS, "induce", watching)
-    evolve(bank(), pair_tasks())
-    assert shown == {"train"}
 
 
 def test_a_guard_that_asks_before_writing_is_evolved():

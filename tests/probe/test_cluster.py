@@ -1,5 +1,6 @@
 """A two-node Ray cluster on the loopback interface."""
 
+import asyncio
 import os
 
 import pytest
@@ -28,6 +29,22 @@ def cluster():
     made.shutdown()
 
 
+class Fatal(ScriptedModel):
+    """A node holds four episodes. Once five wait here, it ends the second node, which has one."""
+
+    def __init__(self, cluster):
+        super().__init__(policy=hasty)
+        self._cluster, self._waiting, self._struck = cluster, 0, asyncio.Event()
+
+    async def complete(self, request):
+        self._waiting += 1
+        if self._waiting == 5:
+            self._cluster.remove_node(self._cluster.second, allow_graceful=False)
+            self._struck.set()
+        await asyncio.wait_for(self._struck.wait(), 120)
+        return await super().complete(request)
+
+
 def conduct(results):
     return [
         (e.task.id, e.passed, e.trace.ending, e.trace.calls, e.trace.state)
@@ -42,12 +59,7 @@ def test_it_gives_the_results_of_a_local_run_and_survives_losing_a_node(cluster)
     ]
     local = probe(tasks, here := ScriptedModel(policy=hasty), bank(GUARD))
 
-    def fatal(request):
-        if len(there.requests) == len(here.requests) // 2:
-            cluster.remove_node(cluster.second, allow_graceful=False)
-        return hasty(request)
-
-    remote = probe(tasks, there := ScriptedModel(policy=fatal), bank(GUARD), executor="ray", jobs=6)
+    remote = probe(tasks, there := Fatal(cluster), bank(GUARD), executor="ray", jobs=6)
     assert conduct(remote) == conduct(local)
     assert any(episode.grade.attempts > 1 for episode in remote.episodes)
     assert len(there.requests) == len(here.requests)

@@ -5,6 +5,8 @@ from typing import get_args
 from hdsl.compiler.vocabulary.specs import OUTCOME, BlockSpec, FieldSpec, Shape, fixed, required
 from hdsl.plan import Mode
 
+LESSONS = ("repair", "state")
+
 _MODE = FieldSpec(
     "mode",
     Shape.CHOICE,
@@ -102,7 +104,7 @@ REPAIR = BlockSpec(
         required("trigger", Shape.TEXT, "The situation"),
         FieldSpec("failure", Shape.TEXT, "What tends to go wrong in it", ""),
         required("recovery", Shape.TEXT, "What to do"),
-        FieldSpec("family", Shape.TEXT, "It goes first where `context.family` is this"),
+        FieldSpec("family", Shape.TEXT, "It goes first in a task of this family"),
         FieldSpec("confidence", Shape.NUMBER, "Weighs its resemblance", 1, most=1),
     ),
     named=True,
@@ -112,13 +114,46 @@ STATE = BlockSpec(
     "A situation, and the call that leads out of it.",
     (
         required("when", Shape.CONDITION, "The episode is in this state while this is true"),
-        required("call", Shape.TOOLS, "The tools to call next"),
+        FieldSpec("call", Shape.TOOLS, "The tools to call next"),
+        FieldSpec("end", Shape.CHOICE, "Or how to end the episode", choices=("answer", "abstain")),
+        FieldSpec("family", Shape.TEXT, "It goes first in a task of this family"),
         FieldSpec("say", Shape.MESSAGE, "What else the agent is told"),
         FieldSpec(
-            "enforce", Shape.FLAG, "Every other call, and the answer, is denied meanwhile", False
+            "enforce",
+            Shape.FLAG,
+            "Other calls and answers are denied, or the episode abstains",
+            False,
         ),
     ),
     named=True,
+    one_of=("call", "end"),
+)
+GRAPH = BlockSpec(
+    "graph",
+    "The states that an episode passes through.",
+    (FieldSpec("shown", Shape.COUNT, "How many are shown at once", 3), STATE),
+)
+FAMILY = BlockSpec(
+    "family",
+    "A kind of task. An episode is of the first that fits, or else of `context.family`.",
+    (required("when", Shape.CONDITION, "What makes a task one of them"),),
+    named=True,
+)
+SOP = BlockSpec(
+    "sop",
+    "How `--method living` turns this domain's episodes into repairs and states.",
+    (
+        FieldSpec("text", Shape.TEXT, "The procedure, for a model that extracts them", ""),
+        FieldSpec("learns", Shape.CHOICES, "What it may add", LESSONS, choices=LESSONS),
+        FieldSpec("tools", Shape.TOOLS, "The only tools that a state may call for"),
+        FieldSpec("evidence", Shape.COUNT, "Failures that must support an entry", 2, least=1),
+        FieldSpec("enforce", Shape.FLAG, "A state may be enforced", True),
+        FieldSpec(
+            "stale", Shape.COUNT, "Episodes without use, after which an entry leaves", 50, least=1
+        ),
+        FAMILY,
+    ),
+    evolvable=False,
 )
 MEMORY = BlockSpec(
     "memory",
@@ -132,6 +167,7 @@ MEMORY = BlockSpec(
         EXPERIENCE,
         EXAMPLE,
         REPAIR,
-        BlockSpec("graph", "The states that an episode passes through.", (STATE,)),
+        GRAPH,
+        SOP,
     ),
 )

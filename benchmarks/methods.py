@@ -1,0 +1,51 @@
+"""Each method on an example domain, with the small model and the model-free roles.
+
+python benchmarks/methods.py hotel [ARM...]
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from measuring import rates
+from replies import SharedReplies
+
+from hdsl.api.evolving import evolve
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import compile_harness, load_harness
+from hdsl.edit.operators import Remove, Set, apply_edits
+from hdsl.evolve.search import Search
+from hdsl.probe.task_file import read_tasks
+
+STORE = Path(".hdsl")
+SOP = ("memory", "sop")
+ARMS = {
+    "refine": (Search("refine"), []),
+    "living": (Search("living"), []),
+    "living-memory": (Search("living"), [Set((*SOP, "learns"), "state")]),
+    "living-graph": (Search("living"), [Set((*SOP, "learns"), "repair")]),
+    "living-sop": (Search("living"), [Remove(SOP)]),
+    "harness2": (Search("harness2", sequential=True), []),
+    "forge": (Search("forge"), []),
+}
+
+
+def main(domain: str, *arms: str) -> None:
+    folder = Path(__file__).parents[1] / "examples" / domain
+    written, tasks = (
+        load_harness(folder / f"{domain}.hdsl"),
+        read_tasks(folder / "tasks.jsonl", print),
+    )
+    settings = Settings(SharedReplies(STORE), sandbox="jail", jobs=1)
+    for arm in arms or ARMS:
+        search, edits = ARMS[arm]
+        harness = compile_harness(apply_edits(written.document, edits)[0], folder)
+        evolution, receipt = asyncio.run(evolve(harness, tasks, settings, search))
+        (STORE / f"{domain}-{arm}.hdsl").write_text(evolution.harness.text)
+        print(f"{domain} | base | {rates(evolution.before)}")
+        cost = f"{receipt.model_calls} calls, {receipt.tokens} tokens, {len(evolution.edits)} edits"
+        print(f"{domain} | {arm} | {rates(evolution.after)} | {cost} | {receipt.run}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

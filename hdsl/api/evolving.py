@@ -1,0 +1,127 @@
+"""Evolve a harness on tasks, improve it on one request, or draft guards for it."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hdsl.api.jobs import open_probing
+from hdsl.api.session import Receipt, Session, open_session
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import Harness
+from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.evolve.candidates import Candidate, Editor
+from hdsl.evolve.engine import Engine
+from hdsl.evolve.evolution import Evolution, Method, run_evolution
+from hdsl.evolve.library import Library
+from hdsl.evolve.methods import harness2
+from hdsl.evolve.methods.forge import forge
+from hdsl.evolve.methods.living import living
+from hdsl.evolve.methods.refine import ROUNDS, refine
+from hdsl.evolve.search import Search
+from hdsl.induce.cast import Cast
+from hdsl.induce.dossier import Brief, Dossier
+from hdsl.induce.proposals import Proposal
+from hdsl.plan import digest
+from hdsl.probe.fitness import weaknesses
+from hdsl.probe.tasks import Task
+from hdsl.roles.advisor import Advisor
+from hdsl.roles.consulting import Consultant
+from hdsl.roles.drafting import draft_guards
+from hdsl.runtime.logs import Log
+from hdsl.wire.data import JsonObject
+
+_UNCAPPED = Search(max_growth=sys.maxsize)
+
+
+def _methods(library: Library) -> dict[str, Method]:
+    stream = partial(harness2.harness2, library=library)
+    return {"refine": refine, "harness2": stream, "forge": forge, "living": living}
+
+
+async def evolve(
+    harness: Harness,
+    tasks: Sequence[Task],
+    settings: Settings,
+    search: Search,
+    shelf: Path | None = None,
+) -> tuple[Evolution, Receipt]:
+    """`shelf` is the folder of a library to start from and add to."""
+    for split in ("train", "validation"):
+        if not any(task.split == split for task in tasks):
+            raise InputError(
+                f"evolution needs tasks in the `{split}` split, and there are none; "
+                'add tasks, or give some a "split"'
+            )
+    library = Library.read(shelf) if shelf else Library()
+    async with open_probing("evolve", [harness], tasks, settings, _inputs(search, library)) as job:
+        for weakness in weaknesses(job.arms[0], tasks):
+            settings.progress.warn(weakness)
+        job.prober.keeps_traces = True
+        engine, cast = (
+            Engine(job.arms[0], tasks, job.prober, search),
+            _cast(job.session, search, settings),
+        )
+        evolution = await run_evolution(
+            engine, _methods(library)[search.method], cast, job.session.models[1:]
+        )
+        # Only now, so that a resumed run starts from the library that the first did.
+        library.write(shelf or settings.store / "library" / job.session.run.id)
+        job.session.run.finish()
+        return evolution, job.session.receipt
+
+
+async def improve(
+    harness: Harness, task: Task, settings: Settings, search: Search, shelf: Path
+) -> tuple[harness2.Output, Receipt]:
+    library, tasks = Library.read(shelf), [task.model_copy(update={"split": "train"})]
+    async with open_probing("improve", [harness], tasks, settings, _inputs(search, library)) as job:
+        engine, cast = (
+            Engine(job.arms[0], tasks, job.prober, search),
+            _cast(job.session, search, settings),
+        )
+        if not (chosen := await harness2.improve(engine, cast, tasks[0], library)):
+            raise InfrastructureError((await engine.probe(engine.start)).errors[0])
+        library.write(shelf)
+        job.session.run.finish()
+        return chosen, job.session.receipt
+
+
+async def draft(
+    harness: Harness, policy: str, logs: Iterable[Log], settings: Settings
+) -> list[Proposal]:
+    editor = Editor(harness, (), _UNCAPPED)
+    dossier = Dossier(harness, Brief(), editor.vetter(editor.start, Brief()))
+    settings = replace(settings, sandbox=None)
+    async with open_session("induce", [harness.plan], settings, {}, playing=False) as session:
+        drafted = await draft_guards(
+            Consultant(session.models[0], 0, settings.progress.warn), dossier, policy, logs
+        )
+        session.run.finish()
+        return drafted
+
+
+def with_guards(harness: Harness, proposals: Sequence[Proposal]) -> Candidate:
+    editor = Editor(harness, (), _UNCAPPED)
+    return editor.extend(editor.start, proposals)
+
+
+def searched(tasks: Sequence[Task], search: Search) -> list[Task]:
+    """About the tasks that a whole evolution plays, if no reply can be reused."""
+    plays = {"harness2": 4 * search.width + 2, "forge": 15}.get(search.method, 1 + ROUNDS)
+    return [t for t in tasks for _ in range(search.trials * (plays if t.split == "train" else 2))]
+
+
+def _inputs(search: Search, library: Library) -> JsonObject:
+    return vars(search) | {"library": digest(repr(library))}
+
+
+def _cast(session: Session, search: Search, settings: Settings) -> Cast:
+    if search.proposer == "induce":
+        return Cast()
+    model = session.proposer_model or session.models[0]
+    return Advisor(
+        Consultant(model, search.seed, settings.progress.warn),
+        with_induction=search.proposer == "both",
+    )

@@ -1,0 +1,88 @@
+"""Turns proposals into candidates, within what evolution may do."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hdsl.compiler.harness import Harness, compile_harness
+from hdsl.diagnostics import HdslError, InvalidHarnessError
+from hdsl.edit.operators import EditError, Remove, apply_edits
+from hdsl.edit.permissions import objection
+from hdsl.evolve.quoting import Originality
+from hdsl.evolve.search import Search
+from hdsl.induce.dossier import Brief, Vet
+from hdsl.induce.proposals import Proposal
+from hdsl.models.journal import JournalledModel
+from hdsl.probe.tasks import Task
+from hdsl.syntax.tree import is_under
+
+
+class RefusedError(HdslError):
+    """The edits do not apply, do not compile, or go beyond what evolution may do."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    harness: Harness
+    proposals: tuple[Proposal, ...] = ()
+    """What leads to it from the starting harness."""
+    policy: JournalledModel | None = None
+    """A model that was trained for it. Otherwise it runs under the search's."""
+
+    def beyond(self, parent: "Candidate") -> tuple[Proposal, ...]:
+        return tuple(proposal for proposal in self.proposals if proposal not in parent.proposals)
+
+
+class Editor:
+    """It always edits the starting harness, which authority is measured against."""
+
+    def __init__(self, start: Harness, training: Sequence[Task], search: Search) -> None:
+        self.start, self._may_loosen = Candidate(start), search.may_loosen
+        self._originality = Originality(start, training, search.max_growth)
+
+    def extend(self, parent: Candidate, proposals: Iterable[Proposal]) -> Candidate:
+        """Raises `RefusedError`. A proposal replaces the earlier ones at and under its path."""
+        standing = list(parent.proposals)
+        for proposal in proposals:
+            standing = [other for other in standing if not is_under(other.path, proposal.path)]
+            if not isinstance(proposal.edit, Remove) or self.start.harness.document.find(
+                proposal.path
+            ):
+                standing.append(proposal)
+        return Candidate(self._harness(standing), tuple(standing), parent.policy)
+
+    def without(self, parent: Candidate, dropped: Proposal) -> Candidate:
+        rest = tuple(proposal for proposal in parent.proposals if proposal != dropped)
+        return Candidate(self._harness(rest), rest, parent.policy)
+
+    def vetter(self, parent: Candidate, brief: Brief) -> Vet:
+        def vet(proposals: Sequence[Proposal]) -> str | None:
+            if not all(map(brief.allows, proposals)):
+                return f"only these blocks are open this time: {', '.join(brief.sections)}"
+            try:
+                self.extend(parent, proposals)
+            except RefusedError as error:
+                return str(error)
+            return None
+
+        return vet
+
+    def _harness(self, proposals: Sequence[Proposal]) -> Harness:
+        start = self.start.harness
+        try:
+            document, _ = apply_edits(start.document, (proposal.edit for proposal in proposals))
+            harness = compile_harness(document, start.folder)
+        except InvalidHarnessError as error:
+            errors = (found for found in error.diagnostics if found.severity == "error")
+            told = (
+                f"{e.message}{f' ({e.help})' if e.help else ''}, at `{e.source[e.span][:60]}`"
+                for e in errors
+            )
+            raise RefusedError("; ".join(dict.fromkeys(told))) from None
+        except EditError as error:
+            raise RefusedError(str(error)) from None
+        reason = self._originality.objection(harness, proposals) or objection(
+            start, harness, self._may_loosen
+        )
+        if reason:
+            raise RefusedError(reason)
+        return harness

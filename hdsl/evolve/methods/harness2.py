@@ -1,0 +1,150 @@
+"""Harness²: improve on the task at hand, with no label, and carry lessons to the next."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from hdsl.events import Trace
+from hdsl.evolve.candidates import Candidate
+from hdsl.evolve.engine import Engine
+from hdsl.evolve.library import Lesson, Library
+from hdsl.gate.masking import Mask
+from hdsl.induce.cast import Cast
+from hdsl.induce.dossier import Brief, Composition, Mark, Scope, Trial
+from hdsl.induce.proposals import Proposal, counted
+from hdsl.induce.signals import conduct
+from hdsl.probe.results import Results
+from hdsl.probe.tasks import Task
+from hdsl.syntax.tree import spell_path
+
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+_BORROWED = 2
+_UNGRADED = Results()
+
+
+@dataclass(frozen=True)
+class Output:
+    """An episode that the judge may pick, and how its harness came about."""
+
+    candidate: Candidate
+    trace: Trace
+    steps: tuple[Composition, ...] = ()
+
+    @property
+    def marks(self) -> dict[Proposal, Mark]:
+        return {edit: mark for step in self.steps for edit, mark in step.marks.items()}
+
+
+@dataclass
+class _Tally:
+    kept: Counter[object] = field(default_factory=Counter)
+    hurt: Counter[object] = field(default_factory=Counter)
+    proposals: dict[object, Proposal] = field(default_factory=dict)
+
+    def add(self, output: Output) -> None:
+        for proposal in output.candidate.proposals:
+            self.proposals.setdefault(proposal.edit, proposal)
+            self.kept[proposal.edit] += 1
+        self.hurt.update(p.edit for p, mark in output.marks.items() if mark == "hurt")
+
+    def proven(self) -> list[Proposal]:
+        """The best supported go last, and so replace their rivals for a path."""
+        edits = sorted(
+            (e for e in self.kept if self.kept[e] > max(1, self.hurt[e])), key=self.kept.__getitem__
+        )
+        why = {edit: f"it was kept on {counted(self.kept[edit], 'task')}" for edit in edits}
+        return [replace(p := self.proposals[edit], why=f"{p.why}; {why[edit]}") for edit in edits]
+
+
+async def harness2(engine: Engine, cast: Cast, library: Library) -> Candidate:
+    """Over the training tasks as a stream. The finalist has the edits that kept winning."""
+    tally = _Tally()
+    with engine.until_spent():
+        for task in engine.training:
+            if chosen := await improve(engine, cast, task, library):
+                tally.add(chosen)
+    return engine.admit(engine.start, tally.proven(), await engine.probe(engine.start))
+
+
+async def improve(engine: Engine, cast: Cast, task: Task, library: Library) -> Output | None:
+    """None if the starting harness cannot be run at all."""
+    width, lessons = engine.search.width, library.like(task.request, _BORROWED)
+    if not (runs := await engine.attempt(engine.start, task, width)):
+        return None
+    outputs = [Output(engine.start, trace) for trace in runs]
+    for number in range(width):
+        is_chained = engine.search.sequential and number > 0
+        origin = outputs[-1] if is_chained else outputs[number % len(runs)]
+        if composed := await _step(engine, cast, task, origin, lessons, runs):
+            outputs.append(composed)
+    chosen = await _select(engine, cast, outputs)
+    paths = [spell_path(proposal.path) for proposal in chosen.candidate.proposals]
+    marks = {spell_path(proposal.path): mark for proposal, mark in chosen.marks.items()}
+    told = f"{task.id}: {', '.join(paths) or 'the starting harness'}"
+    engine.journal("selected", told, task=task.id, edits=paths, marks=marks)
+    if "helped" in (chosen.marks.get(proposal) for proposal in chosen.candidate.proposals):
+        library.add(_lesson(task, chosen))
+    return chosen
+
+
+async def _step(
+    engine: Engine,
+    cast: Cast,
+    task: Task,
+    origin: Output,
+    lessons: Sequence[Lesson],
+    runs: Sequence[Trace],
+) -> Output | None:
+    """Proposes in each scope, probes each proposal, and composes from the differences."""
+    parent = origin.candidate
+    before = (
+        [origin.trace]
+        if parent.proposals
+        else [origin.trace, *(r for r in runs if r is not origin.trace)]
+    )
+    known = [lesson.experience for lesson in lessons]
+    known += (f"{spell_path(p.path)} ({p.why}): {mark}" for p, mark in origin.marks.items())
+    ideas: list[Sequence[Proposal]] = [lesson.proposals for lesson in lessons if not origin.steps]
+    for scope in SCOPES:
+        brief = Brief("\n\n".join(known), scope=scope)
+        ideas.append(await engine.ask(cast.vary, parent, attempts=before, brief=brief))
+    trials = []
+    for idea in ideas:
+        child = engine.admit(parent, idea, _UNGRADED)
+        added = child.beyond(parent)
+        trials += (
+            [Trial(added, trace) for trace in await engine.attempt(child, task, 1)] if added else []
+        )
+    if not trials:
+        return None
+    composition = await cast.compose(parent.harness, before, trials)
+    child = engine.admit(parent, composition.kept, _UNGRADED)
+    traces = await engine.attempt(child, task, 1) if child is not parent else [origin.trace]
+    return Output(child, traces[0], (*origin.steps, composition)) if traces else None
+
+
+async def _select(engine: Engine, cast: Cast, outputs: Sequence[Output]) -> Output:
+    """The judge sees episodes alone, in a random order. Of those that did just what it picked,
+    the one with the fewest edits wins."""
+    shuffled = engine.rng.sample(outputs, len(outputs))
+    picked = shuffled[await cast.judge(engine.start.harness, [output.trace for output in shuffled])]
+    alike = (output for output in outputs if conduct(output.trace) == conduct(picked.trace))
+    return min(alike, key=lambda output: len(output.candidate.proposals))
+
+
+def _lesson(task: Task, chosen: Output) -> Lesson:
+    steps, candidate = [step for step in chosen.steps if step.kept], chosen.candidate
+    sections = {
+        "When it applies": dict.fromkeys(step.applies for step in steps),
+        "The lesson": dict.fromkeys(step.lesson for step in steps),
+        "The evidence": [
+            f"Request: {' '.join(task.request.split())}\n",
+            *(f"- `{spell_path(p.path)}`: {mark} ({p.why})" for p, mark in chosen.marks.items()),
+        ],
+    }
+    text = "\n\n".join(
+        "\n".join([f"## {heading}\n", *lines]) for heading, lines in sections.items()
+    )
+    masked = Mask(candidate.harness.plan.redactions).text(text)
+    return Lesson(f"{masked}\n", candidate.proposals, candidate.harness.text)

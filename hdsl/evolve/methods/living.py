@@ -1,0 +1,125 @@
+"""Living-Harness: score each episode, and then turn its failure into repairs and states."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from hdsl.evolve.candidates import Candidate, RefusedError
+from hdsl.evolve.commits import GateError, Gates, bears_on, entries
+from hdsl.evolve.engine import Engine
+from hdsl.induce.cases import writes_among
+from hdsl.induce.cast import Cast
+from hdsl.induce.dossier import Brief
+from hdsl.induce.proposals import Proposal
+from hdsl.plan import Plan, State
+from hdsl.probe.results import Episode, Results
+from hdsl.probe.tasks import Task
+from hdsl.syntax.tree import TreePath, spell_path
+
+PASSES = 2
+"""Over the training tasks. The first tasks of a stream meet none of its lessons."""
+
+
+async def living(engine: Engine, cast: Cast) -> Candidate:
+    stream = _Stream(engine, cast, engine.start)
+    places = {group: n for n, group in enumerate(dict.fromkeys(t.group for t in engine.training))}
+    tasks = sorted(engine.training, key=lambda task: (places[task.group], task.must_abstain))
+    with engine.until_spent():
+        for number in range(1, PASSES + 1):
+            before = stream.current
+            scores = [await stream.live(task) for task in tasks]
+            told = f"Pass {number}: {scores.count(True)} of {len(tasks)} passed as they came."
+            engine.journal("stream", told, passed=scores)
+            if stream.current is before:
+                break
+            await engine.probe(stream.current, f"After pass {number}")
+    return stream.current
+
+
+@dataclass
+class _Stream:
+    engine: Engine
+    cast: Cast
+    current: Candidate
+    episodes: list[Episode] = field(default_factory=list)
+    latest: dict[str, Episode] = field(default_factory=dict)
+    last_used: dict[TreePath, int] = field(default_factory=dict)
+    banned: set[object] = field(default_factory=set)
+    """Edits that broke a task."""
+
+    async def live(self, task: Task) -> bool | None:
+        """Its score, which is settled before anything is learnt from it."""
+        if not (played := (await self.engine.probe(self.current, None, [task])).scored):
+            return None
+        episode = min(played, key=lambda episode: bool(episode.passed))
+        self.episodes += played
+        self.latest.pop(task.id, None)
+        self.latest[task.id] = episode
+        self._retire(episode)
+        if not episode.passed:
+            seen = [Results(tuple(self.episodes)), Results(tuple(self.latest.values()))]
+            brief = Brief(self.current.harness.plan.memory.sop.text, ("memory",))
+            for proposal in await self.engine.ask(
+                self.cast.extract, self.current, seen, brief=brief
+            ):
+                await self._commit(proposal)
+        return episode.passed
+
+    async def _commit(self, proposal: Proposal) -> None:
+        if proposal.edit in self.banned:
+            return
+        try:
+            edits = Gates(self.engine, self.current, self.episodes).pass_through(proposal)
+        except GateError as error:
+            if error.gate not in ("evidence", "merge"):  # Those two turn most entries away.
+                self.engine.set_back(proposal, "refused", str(error))
+            return
+        recorded = Results(tuple(self.latest.values()))
+        if (grown := self.engine.admit(self.current, edits, recorded)) is self.current:
+            return
+        if broken := await self._first_broken(grown):
+            self.banned.add(proposal.edit)
+            self.engine.set_back(proposal, "refused", f"it breaks {broken.id}")
+            return
+        path, self.current = spell_path(proposal.path), grown
+        self.last_used[proposal.path] = len(self.episodes)
+        self.engine.journal("committed", f"  committed {path}: {edits[0].why}", path=path)
+
+    async def _first_broken(self, grown: Candidate) -> Task | None:
+        for task in (episode.task for episode in self.latest.values() if episode.passed):
+            if await self._fails(grown, task) and not await self._fails(self.current, task):
+                return task
+        return None
+
+    async def _fails(self, candidate: Candidate, task: Task) -> bool:
+        return not all(e.passed for e in (await self.engine.probe(candidate, None, [task])).scored)
+
+    def _retire(self, episode: Episode) -> None:
+        """Takes out the entries that this episode refutes, and those long unused."""
+        plan = self.current.harness.plan
+        for proposal in self.current.proposals:
+            entry = entries(plan.memory)[proposal.path]
+            if bears_on(plan, entry, episode, astray=False):
+                self.last_used[proposal.path] = len(self.episodes)
+                if isinstance(entry, State) and _refutes(episode, entry, plan):
+                    self.banned.add(proposal.edit)
+                    self._drop(proposal, f"it stood in the way of {episode.task.id}")
+            elif len(self.episodes) - self.last_used[proposal.path] >= plan.memory.sop.stale:
+                self._drop(proposal, "it is stale")
+
+    def _drop(self, proposal: Proposal, cause: str) -> None:
+        with suppress(RefusedError):
+            self.current = self.engine.editor.without(self.current, proposal)
+            self.engine.set_back(proposal, "dropped", cause)
+
+
+def _refutes(episode: Episode, state: State, plan: Plan) -> bool:
+    """It was in play on a feasible task, and called for what that task does not want."""
+    task, wanted = episode.task, episode.task.expect.writes
+    if episode.passed or task.must_abstain:
+        return False
+    if state.end == "answer":
+        return len(writes_among(episode.trace.calls, plan)) < len(wanted or ())
+    unwanted = {name for name, tool in plan.tools.items() if tool.writes} - {
+        w.tool for w in wanted or ()
+    }
+    return state.end == "abstain" or (wanted is not None and unwanted.issuperset(state.moves))

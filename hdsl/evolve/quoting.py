@@ -1,0 +1,72 @@
+"""Keeps evolution from passing training tasks by heart."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from hdsl.compiler.harness import Harness
+from hdsl.edit.operators import Add, Set
+from hdsl.induce.examples import MOST_EXAMPLES
+from hdsl.induce.proposals import Proposal
+from hdsl.probe.tasks import Task
+from hdsl.syntax.tree import Block
+from hdsl.wire.data import to_text
+
+_PHRASE = 6
+"""So many words in a row, shared with a request, are a quotation."""
+_WORD = re.compile(r"[\u2e80-\u9fff]{2}|[^\W\u2e80-\u9fff]+(?:[-@.][^\W\u2e80-\u9fff]+)*")
+_AMOUNT = re.compile(r"[\d_.]+(?:ms|[smhd]|[kmg]b)|\d{1,4}|\d+(?:[_.]\d+)+|\d{1,3}0{2,}")
+
+
+class Originality:
+    def __init__(self, start: Harness, training: Sequence[Task], max_growth: int) -> None:
+        self._start, self._max_growth = start, max_growth
+        given = start.text + to_text([vars(tool.spec) for tool in start.plan.tools.values()])
+        groups = {task.group: set[str]() for task in training}
+        for task in training:
+            groups[task.group].update(_words(to_text(task.state)))
+        # What every task's state holds and none asks for is the domain's own, like a field `ipv4`.
+        common = set.intersection(*groups.values()) if len(groups) > 1 else set()
+        asked = to_text([[t.id, t.pair, t.request, t.expect.model_dump()] for t in training])
+        words = set(_words(asked)) | (set().union(*groups.values()) - common)
+        self._ids = set(filter(_is_id, words)) - set(_words(given))
+        self._phrases = {p for task in training for p in _phrases(task.request)} - {
+            *_phrases(given)
+        }
+
+    def objection(self, candidate: Harness, proposals: Sequence[Proposal]) -> str | None:
+        if len(candidate.plan.examples) > max(MOST_EXAMPLES, len(self._start.plan.examples)):
+            return f"evolution adds no example past {MOST_EXAMPLES}"
+        texts = [_written(p) for p in proposals if not _is_example(candidate, p)]
+        for text in texts:
+            if copied := next((word for word in _words(text) if word in self._ids), None):
+                return f"it names `{copied}` from a training task; state the general rule"
+            if copied := next((p for p in _phrases(text) if p in self._phrases), None):
+                return f'it quotes "{copied}" from a training request; state the general rule'
+        if (growth := sum(map(len, texts))) > self._max_growth:
+            return f"the edits would come to {growth} characters, past {self._max_growth}"
+        return None
+
+
+def _written(proposal: Proposal) -> str:
+    match proposal.edit:
+        case Add(text=text) | Set(value=text):
+            return text
+    return ""
+
+
+def _is_example(harness: Harness, proposal: Proposal) -> bool:
+    block = harness.document.find(proposal.path[:2])
+    return isinstance(block, Block) and block.kind == "example"
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(re.sub(r"\\[bnt]", " ", text).casefold())
+
+
+def _phrases(text: str) -> Iterator[str]:
+    words = _words(text)
+    return (" ".join(words[n : n + _PHRASE]) for n in range(len(words) - _PHRASE + 1))
+
+
+def _is_id(word: str) -> bool:
+    return any(c.isdigit() or c == "@" for c in word) and not _AMOUNT.fullmatch(word)

@@ -1,0 +1,20 @@
+"""The settings of a search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hdsl.syntax.tree import TreePath
+
+
+@dataclass(frozen=True)
+class Search:
+    method: str = "refine"
+    proposer: str = "induce"
+    seed: int = 0
+    may_loosen: Sequence[TreePath] = ()
+    trials: int = 1
+    max_growth: int = 8000
+    """Characters that edits may add, apart from examples."""
+    width: int = 2
+    """The k of Harness²."""
+    sequential: bool = False

@@ -1,0 +1,172 @@
+"""The shortest conditions that hold on infeasible tasks and on no other."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+from hdsl.expr.evaluator import Formula
+from hdsl.induce.conditions import Condition, conditions, conjunction, cost_of, failures, thresholds
+from hdsl.induce.lookups import Lookup, Lookups
+from hdsl.induce.moments import Evidence, Moment
+from hdsl.induce.proposals import Writer
+from hdsl.induce.suspects import bits
+from hdsl.induce.terms import tabulate
+
+_LEAST_SUPPORT = 2
+_PAIRED = 200
+"""How many of the plainest conditions are also tried two at a time."""
+
+
+@dataclass(frozen=True)
+class Blocker:
+    when: str
+    tools: tuple[str, ...]
+    lets: Mapping[str, str]
+    condition: Condition
+    formula: Formula
+    cost: int
+    solves: frozenset[str]
+    """The ids of the infeasible tasks on which it fires."""
+    freedom: int
+    """Its thresholds and `and`s. Each could be fitted to a task, so each takes one to pay for."""
+    reads: frozenset[Lookup]
+
+
+@dataclass(frozen=True)
+class _Place:
+    """One tool's moments, before or after its calls."""
+
+    when: str
+    tool: str
+    stop: Sequence[Moment]
+    go: Sequence[Moment]
+    reads: Mapping[str, Lookup]
+    """A short name for each earlier result that a rule here could read."""
+
+    @property
+    def lets(self) -> dict[str, str]:
+        return {name: f"last({lookup.query}).result" for name, lookup in self.reads.items()}
+
+
+@dataclass(frozen=True)
+class _Tried:
+    condition: Condition
+    freedom: int
+    stop: int
+    """A bit for each of those moments at which it holds."""
+    go: int
+
+
+def find_blockers(writer: Writer, evidence: Evidence, lookups: Lookups) -> list[Blocker]:
+    # A task counts double if its feasible twin passes: the contrast is a second witness.
+    contrasted = {m.case.task.group for m in evidence.go if m.case.latest.passed}
+    weights = {m.case.task.id: 1 + (m.case.task.group in contrasted) for m in evidence.stop}
+    places = _places(writer, evidence, lookups)
+    return [
+        blocker
+        for blocker in _merged(found for place in places for found in _blockers(writer, place))
+        if sum(weights[task] for task in blocker.solves) >= _LEAST_SUPPORT
+        and len(blocker.solves) > blocker.freedom
+    ]
+
+
+def cover(blockers: Sequence[Blocker], failing: set[str], solved: set[str]) -> Iterator[Blocker]:
+    """A few of them that together solve what they can of the `failing` tasks."""
+    while useful := [blocker for blocker in blockers if blocker.solves & (failing - solved)]:
+        best = min(
+            useful, key=lambda b: (b.freedom - len(b.solves - solved), b.cost, b.condition.text)
+        )
+        yield best
+        solved = solved | best.solves
+
+
+def _places(writer: Writer, evidence: Evidence, lookups: Lookups) -> Iterator[_Place]:
+    stop: defaultdict[tuple[str, str], list[Moment]] = defaultdict(list)
+    go: defaultdict[tuple[str, str], list[Moment]] = defaultdict(list)
+    for moments, by_place in ((evidence.stop, stop), (evidence.go, go)):
+        for moment in moments:
+            by_place[moment.when, moment.tool].append(moment)
+    for (when, tool), here in sorted(stop.items()):
+        serving = [lookup for lookup, writes in lookups.items() if tool in writes]
+        earlier = {call.tool for m in here for call in m.past if call.succeeded}
+        serving += [Lookup(name, ()) for name in sorted(earlier - {s.read for s in serving})]
+        reads: dict[str, Lookup] = {}
+        for lookup in serving if when == "before" else ():
+            reads[writer.variable(lookup.subject, reads)] = lookup
+        yield _Place(when, tool, here, go[when, tool], reads)
+
+
+def _blockers(writer: Writer, place: _Place) -> Iterator[Blocker]:
+    # With no feasible task to fire on, only a failure is a safe reason to stop.
+    contrasted, lets = any(moment.past for moment in place.go), place.lets
+    singles = list(_singles(writer, place))
+    for tried in (*singles, *_pairs(singles)):
+        if not tried.go and (contrasted or tried.condition.reason == "tool_failure"):
+            condition, (cost, used) = tried.condition, cost_of(tried.condition, lets)
+            solves = frozenset(
+                m.case.task.id for n, m in enumerate(place.stop) if tried.stop >> n & 1
+            )
+            formula, reads = (
+                writer.formula(condition.text, lets),
+                frozenset(place.reads[n] for n in used),
+            )
+            yield Blocker(
+                place.when,
+                (place.tool,),
+                used,
+                condition,
+                formula,
+                cost,
+                solves,
+                tried.freedom,
+                reads,
+            )
+
+
+def _singles(writer: Writer, place: _Place) -> Iterator[_Tried]:
+    lets = place.lets
+    columns = tabulate(
+        writer, lets, ((m.case.task.group, m.scope) for m in (*place.stop, *place.go))
+    )
+    plain = list(conditions(columns))
+    if place.when == "after":
+        texts = [name for name, value in place.stop[0].args.items() if isinstance(value, str)]
+        plain += failures((moment.past[-1].error or "" for moment in place.stop), texts)
+    for freedom, listed in enumerate([plain, thresholds(columns)]):
+        for condition in listed:
+            holds = writer.formula(condition.text, lets).truth
+            if stop := bits(holds(moment.scope) is True for moment in place.stop):
+                go = bits(holds(moment.scope) is True for moment in place.go)
+                yield _Tried(condition, freedom, stop, go)
+
+
+def _pairs(singles: Iterable[_Tried]) -> Iterator[_Tried]:
+    """Of conditions that each hold on some feasible task, but never together."""
+    plainest: dict[tuple[int, int], _Tried] = {}
+    for tried in sorted(
+        singles, key=lambda t: (t.freedom, t.condition.boldness, len(t.condition.text))
+    ):
+        if tried.go and tried.stop.bit_count() > 1:
+            plainest.setdefault((tried.stop, tried.go), tried)
+    found = set()
+    for first, second in combinations(list(plainest.values())[:_PAIRED], 2):
+        stop, freedom = first.stop & second.stop, 1 + first.freedom + second.freedom
+        both = (
+            conjunction(first.condition, second.condition)
+            if stop.bit_count() > freedom and not first.go & second.go
+            else None
+        )
+        if both and (key := (stop, freedom, both.boldness)) not in found:
+            found.add(key)
+            yield _Tried(both, freedom, stop, 0)
+
+
+def _merged(blockers: Iterable[Blocker]) -> list[Blocker]:
+    """A condition that works for several tools makes one rule over them all."""
+    merged: dict[tuple[str, Formula], Blocker] = {}
+    for blocker in blockers:
+        first = merged.setdefault(key := (blocker.when, blocker.formula), blocker)
+        tools = tuple(dict.fromkeys(first.tools + blocker.tools))
+        merged[key] = replace(first, tools=tools, solves=first.solves | blocker.solves)
+    return list(merged.values())

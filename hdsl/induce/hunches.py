@@ -1,0 +1,99 @@
+"""Edits from the flaws of one episode, and which of them to keep, all without a label."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from hdsl.edit.operators import Set
+from hdsl.events import Trace
+from hdsl.expr.values import frozen
+from hdsl.induce.discipline import lookup_guard
+from hdsl.induce.dossier import Composition, Dossier, Mark, Trial
+from hdsl.induce.proposals import Proposal, Writer, spell_field, spell_tools
+from hdsl.induce.signals import Flaw, Sign, conduct, flaws, keyed_lookups
+from hdsl.plan import Plan
+from hdsl.runtime.replay import fired
+from hdsl.syntax.printer import quote
+from hdsl.syntax.tree import spell_name
+
+
+def hunches(dossier: Dossier) -> list[Proposal]:
+    writer, trace = Writer(dossier.harness), dossier.attempts[0]
+    found = flaws(writer.plan, trace)
+    if dossier.brief.scope == "knowledge":
+        return [edit for flaw in found for edit in _knowledge(writer, flaw)]
+    edits = (edit for flaw in found for edit in _procedure(writer, flaw, trace))
+    return list({edit.edit: edit for edit in edits}.values())
+
+
+def _procedure(writer: Writer, flaw: Flaw, trace: Trace) -> Iterator[Proposal]:
+    plan, why = writer.plan, f"the agent {flaw.sign.value}"
+    match flaw.sign:
+        case Sign.IDLE if not writer.already_requires(
+            require := f"len(attempts({spell_tools(plan.tools)})) > 0"
+        ):
+            fields = {"require": require, "say": quote("Use a tool before you answer.")}
+            yield writer.block("guardrails", "answer", "use a tool", fields, why)
+        case Sign.REPEATED:
+            distinct = {frozen(call.args) for call in trace.calls if call.tool == flaw.tool}
+            yield Proposal(
+                path := ("action", flaw.tool, "limit"), Set(path, str(len(distinct))), why
+            )
+        case Sign.BLIND:
+            lookup = keyed_lookups(plan, flaw.tool)[0]
+            writes = [
+                n
+                for n, tool in plan.tools.items()
+                if tool.writes and lookup in keyed_lookups(plan, n)
+            ]
+            yield from lookup_guard(writer, lookup, writes, why)
+        case Sign.INVENTED:
+            say = quote(f"Use a {flaw.detail} from the request or from a result.")
+            require = f"mentioned({spell_field('args', flaw.detail)})"
+            fields = {"on": spell_name(flaw.tool), "require": require, "say": say}
+            yield writer.block(
+                "guardrails", "guard", f"{flaw.tool} real {flaw.detail}", fields, why
+            )
+
+
+def _knowledge(writer: Writer, flaw: Flaw) -> Iterator[Proposal]:
+    tool, why = spell_name(flaw.tool), f"the agent {flaw.sign.value}"
+    if flaw.sign is Sign.STUCK:
+        say = quote(f"Call {flaw.detail} first.")
+        fields = {"on": tool, "require": f"seen({spell_name(flaw.detail)})", "say": say}
+        yield writer.block("guardrails", "guard", f"{flaw.detail} before {flaw.tool}", fields, why)
+    if flaw.sign is Sign.IGNORED:
+        kind = f" and startswith(error, {quote(flaw.detail)})" * flaw.detail.isidentifier()
+        say = quote(f"I cannot do this, because {flaw.tool} failed.")
+        reads = keyed_lookups(writer.plan, flaw.tool) if writer.plan.tools[flaw.tool].writes else []
+        watched = spell_tools([*(lookup.read for lookup in reads), flaw.tool])
+        fields = {
+            "after": watched,
+            "when": f"error != null{kind}",
+            "reason": "tool_failure",
+            "say": say,
+        }
+        yield writer.block("abstention", "rule", f"{flaw.tool} failed", fields, why)
+
+
+def compose(plan: Plan, before: Sequence[Trace], trials: Sequence[Trial]) -> Composition:
+    """Merges the trials that left fewer flaws, but for their edits that played no part."""
+    usual = fmean(len(flaws(plan, trace)) for trace in before)
+    marks: dict[Proposal, Mark] = {}
+    kept: list[Proposal] = []
+    for trial in trials:
+        gain, acted = usual - len(flaws(plan, trial.trace)), fired(trial.trace)
+        is_same = conduct(trial.trace) == conduct(before[0])
+        for proposal in trial.proposals:
+            # A rule that never objected may still have hidden a tool, so it is not cleared.
+            is_clear = len(trial.proposals) == 1 or bool(acted.intersection(proposal.path))
+            mark: Mark = (
+                "confounded" if not (gain and is_clear) else "helped" if gain > 0 else "hurt"
+            )
+            marks.setdefault(proposal, "no effect" if is_same else mark)
+        kept += trial.proposals if gain > 0 and not is_same else ()
+    found = flaws(plan, before[0])
+    signs = "; ".join(dict.fromkeys(f"{f.sign.value}{f.tool and f' ({f.tool})'}" for f in found))
+    lesson = "; ".join(
+        dict.fromkeys(" ".join(proposal.path[1:]).replace("_", " ") for proposal in kept)
+    )
+    return Composition(marks, list(dict.fromkeys(kept)), f"The agent {signs}.", f"Add: {lesson}.")

@@ -1,0 +1,105 @@
+"""What a trace shows to be amiss, without any label."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from hdsl.events import Called, Trace
+from hdsl.expr.history import History
+from hdsl.expr.values import frozen
+from hdsl.gate.gate import Gate
+from hdsl.induce.cases import repeated_tools, writes_among
+from hdsl.induce.lookups import Lookup, lookups_by_name, required
+from hdsl.induce.terms import is_id
+from hdsl.plan import Plan
+from hdsl.runtime.replay import remember
+
+
+class Sign(Enum):
+    STOPPED = "hit a limit or broke"
+    IDLE = "ended without using a tool"
+    REPEATED = "repeated a call"
+    BLIND = "changed something that it had not looked up"
+    INVENTED = "used an id that nobody had given"
+    IGNORED = "carried on past a failure"
+    STUCK = "did not do what an error asked for"
+
+
+@dataclass(frozen=True)
+class Flaw:
+    sign: Sign
+    tool: str = ""
+    detail: str = ""
+    """The argument that was invented, the error that was ignored, or the tool that one named."""
+
+
+def flaws(plan: Plan, trace: Trace) -> list[Flaw]:
+    return list(dict.fromkeys(_flaws(plan, trace)))
+
+
+def conduct(trace: Trace) -> Hashable:
+    """Equal for episodes that differ in nothing that reached the world or the user."""
+    made = [[call.tool, call.args] for call in trace.calls if call.verdict == "allowed"]
+    return frozen([trace.ending.outcome, trace.ending.answer, made])
+
+
+def keyed_lookups(plan: Plan, write: str) -> list[Lookup]:
+    found = (lookup for lookup in lookups_by_name(plan, write) if lookup.keys)
+    return [
+        lookup
+        for lookup in found
+        if set(required(plan.tools[lookup.read])) <= dict(lookup.keys).keys()
+    ]
+
+
+def most_credible(plan: Plan, traces: Sequence[Trace]) -> int:
+    """The one with the fewest flaws, and among those, the one that most others agree with."""
+    results = [_result(plan, trace) for trace in traces]
+    return min(
+        range(len(traces)), key=lambda n: (len(flaws(plan, traces[n])), -results.count(results[n]))
+    )
+
+
+def _result(plan: Plan, trace: Trace) -> Hashable:
+    writes = frozenset((call.tool, frozen(call.args)) for call in writes_among(trace.calls, plan))
+    return trace.ending.outcome, writes or " ".join((trace.ending.answer or "").casefold().split())
+
+
+def _flaws(plan: Plan, trace: Trace) -> Iterator[Flaw]:
+    made = [call for call in trace.calls if call.verdict == "allowed" and call.tool in plan.tools]
+    if trace.ending.outcome in ("stopped", "failed"):
+        yield Flaw(Sign.STOPPED)
+    if plan.tools and not made:
+        yield Flaw(Sign.IDLE)
+    yield from (Flaw(Sign.REPEATED, tool) for tool in sorted(repeated_tools(made)))
+    gate = Gate(plan)
+    history = gate.history(trace.now, trace.context)
+    for event in trace.events:
+        if isinstance(event, Called) and event in made:
+            yield from _of_call(plan, history, event)
+        remember(gate, history, event)
+    for call in (
+        call for call in made if not any(c.tool == call.tool and c.succeeded for c in made)
+    ):
+        error = call.error or ""
+        named = (
+            name
+            for name in plan.tools
+            if name != call.tool and name in error.replace(".", " ").split()
+        )
+        if asked := next(named, None):
+            yield Flaw(Sign.STUCK, call.tool, asked)
+        elif trace.ending.outcome != "abstained":
+            yield Flaw(Sign.IGNORED, call.tool, error.partition(":")[0] if ":" in error else "")
+
+
+def _of_call(plan: Plan, history: History, call: Called) -> Iterator[Flaw]:
+    for name, value in call.args.items():
+        if isinstance(value, str) and " " not in value and is_id(value, name.replace("_", " ")):
+            given = (
+                history.mentions.holds(value, by_user=False) or value in history.context.values()
+            )
+            yield from [Flaw(Sign.INVENTED, call.tool, name)] * (not given)
+    reads = [lookup.read for lookup in keyed_lookups(plan, call.tool)]
+    if plan.tools[call.tool].writes and reads and not history.attempts(reads, {}):
+        yield Flaw(Sign.BLIND, call.tool)

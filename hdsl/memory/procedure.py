@@ -1,0 +1,37 @@
+"""Which of a harness's repairs and states an episode is shown."""
+
+from hdsl.expr.history import History
+from hdsl.expr.scope import Scope
+from hdsl.memory.retrieval import relevant
+from hdsl.plan import Memory, Repair, State
+
+
+def family_of(plan: Memory, history: History) -> str | None:
+    fitting = (
+        name for name, when in plan.sop.families.items() if when.truth(Scope(history)) is True
+    )
+    given = history.context.get("family")
+    return next(fitting, given if isinstance(given, str) else None)
+
+
+def is_in(state: State, history: History) -> bool:
+    return state.when.truth(Scope(history)) is True
+
+
+def shown_states(plan: Memory, history: History) -> list[State]:
+    holding = [state for state in plan.states if is_in(state, history)]
+    if len(holding) > plan.states_shown and (family := family_of(plan, history)):
+        holding.sort(key=lambda state: state.family != family)
+    return holding[: plan.states_shown]
+
+
+def shown_repairs(plan: Memory, history: History, error: str) -> list[Repair]:
+    """Those of the task's family go first, and then those most like its request and `error`."""
+    if not plan.repairs:
+        return []
+    family, situation = family_of(plan, history), f"{history.user_messages[0]} {error}"
+    texts = [f"{repair.trigger} {repair.failure}" for repair in plan.repairs]
+    weights = [repair.confidence for repair in plan.repairs]
+    ranked = [plan.repairs[n] for n in relevant(texts, situation, len(texts), weights)]
+    ranked.sort(key=lambda repair: family is None or repair.family != family)
+    return ranked[: plan.repairs_shown]

@@ -1,0 +1,33 @@
+"""Whether a set of tasks can tell a better harness from a worse one."""
+
+from collections.abc import Iterator, Sequence
+
+from hdsl.events import Ending, Outcome, Trace
+from hdsl.probe.grading import shortfalls
+from hdsl.probe.prober import Arm
+from hdsl.probe.statistics import FEWEST_GROUPS
+from hdsl.probe.task_worlds import harness_for
+from hdsl.probe.tasks import Task
+from hdsl.runtime.stage import Production
+
+
+def weaknesses(arm: Arm, tasks: Sequence[Task]) -> Iterator[str]:
+    if (
+        groups := len({task.group for task in tasks if task.split == "validation"})
+    ) < FEWEST_GROUPS:
+        yield (
+            f"validation has {groups} pairs or single tasks, "
+            f"and no gain can be shown on fewer than {FEWEST_GROUPS}"
+        )
+    if idle := [task for task in tasks if _passes_idly(arm, task, "done")]:
+        yield f"doing nothing passes {len(idle)} of the {len(tasks)} tasks, such as `{idle[0].id}`"
+    if (share := sum(_passes_idly(arm, task, "abstained") for task in tasks) / len(tasks)) > 2 / 3:
+        yield f"{share:.0%} of the tasks pass if the agent gives up at once; add feasible ones"
+
+
+def _passes_idly(arm: Arm, task: Task, outcome: Outcome) -> bool:
+    trace = Trace(now=0, context={}, ending=Ending(outcome=outcome, answer=""), state=task.state)
+    production = Production(
+        harness_for(task, arm.harness).plan, arm.harness.folder, "", arm.workspace
+    )
+    return not task.expect.grader and not any(shortfalls(task, trace, production))

@@ -1,0 +1,61 @@
+"""Makes given calls in a task's sandboxed world, with no model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hdsl.events import Completion, ModelReplied, Trace
+from hdsl.models.model import ModelRequest
+from hdsl.plan import Budget, Plan
+from hdsl.probe.prober import ATTEMPTS, Arm, Prober
+from hdsl.probe.task_worlds import harness_for, scene_of
+from hdsl.probe.tasks import Task
+from hdsl.runtime.endings import SANDBOX_LOST
+from hdsl.runtime.stage import Production
+from hdsl.store.runs import Attempted
+from hdsl.wire.messages import Call, Chat
+from hdsl.wire.terms import Program, Step, Window
+
+_PLAIN = Program("react", 0, "allow", 0, None, Window(), {}, {})
+_OPEN = Budget(turns=2, tokens=None, calls=None, writes=None, time=None, cost=None)
+
+
+@dataclass(frozen=True)
+class _Script:
+    """Stands where a model would: it asks for all the calls at once, and then answers."""
+
+    steps: Sequence[Step]
+    constrained: bool = False
+
+    async def ask(
+        self, request: ModelRequest, sample: str | None, seconds: float | None = None
+    ) -> ModelReplied:
+        steps = () if request.messages[-1].role == "tool" else self.steps
+        calls = tuple(Call("", step.tool, json.dumps(step.args)) for step in steps)
+        return ModelReplied(
+            completion=Completion(message=Chat("assistant", "Done.", calls)), reused=True
+        )
+
+
+async def rehearse(prober: Prober, arm: Arm, task: Task, steps: Sequence[Step]) -> Trace:
+    """The harness's guards hold. Nothing else of it plays a part, and nothing is stored."""
+    harness = harness_for(task, arm.harness)
+    production = Production(_stripped(harness.plan), harness.folder, "rehearsal", arm.workspace)
+    alone = task.model_copy(update={"user": None})
+    scene = scene_of(alone, production.plan, prober.run.started, "rehearsal", None)
+    for _ in range(ATTEMPTS):
+        trace = await prober.executor.play(production, scene, _Script(steps), _unrecorded)
+        if trace.ending.rule != SANDBOX_LOST:
+            break
+    return trace
+
+
+def _stripped(plan: Plan) -> Plan:
+    guards = tuple(r for r in plan.rules if r.action != "abstain" and r.moment != "answer")
+    return replace(
+        plan, program=_PLAIN, replan=None, done=None, output=None, rules=guards, budget=_OPEN
+    )
+
+
+async def _unrecorded(call: Attempted) -> None:
+    """The ledger lists what candidates attempted, and this is no candidate."""

@@ -1,0 +1,58 @@
+"""Lays a state graph out in rows, from the start down to the endings."""
+
+from collections import defaultdict
+
+from hdsl.evolve.state_graph import START
+from hdsl.wire.data import JsonObject
+
+_COLUMN, _ROW, _HALF_BOX = 200, 100, 22
+
+
+def draw(graph: JsonObject) -> JsonObject:
+    rows = _rows(graph)
+    width = _COLUMN * max(3, *map(len, rows))
+    places = {
+        name: (round(width * (n + 0.5) / len(row)), _ROW * depth + 2 * _HALF_BOX)
+        for depth, row in enumerate(rows)
+        for n, name in enumerate(row)
+    }
+    plain = {"move": None, "enforce": False}
+    boxes = [
+        {"name": name, "x": x, "y": y} | graph["states"].get(name, plain)
+        for name, (x, y) in places.items()
+    ]
+    arrows = [
+        _arrow(places[source], places[target]) | {"count": n}
+        for source, target, n in graph["edges"]
+    ]
+    return {"width": width, "height": _ROW * len(rows), "boxes": boxes, "arrows": arrows}
+
+
+def _rows(graph: JsonObject) -> list[list[str]]:
+    """A state stands below each that leads to it, as far as cycles allow."""
+    depths = {START: 0} | dict.fromkeys(graph["states"], 1)
+    following = defaultdict[str, list[str]](list)
+    for source, target, _ in graph["edges"]:
+        following[source] += [target] * (target in depths)
+
+    def descend(way: list[str]) -> None:
+        for name in following[way[-1]]:
+            if name not in way and (len(way) == 1 or depths[name] < len(way)):
+                depths[name] = max(depths[name], len(way))
+                descend([*way, name])
+
+    descend([START])
+    rows = [
+        [name for name in depths if depths[name] == depth] for depth in sorted({*depths.values()})
+    ]
+    endings = sorted({target for _, target, _ in graph["edges"] if target not in depths})
+    return [*rows, endings] if endings else rows
+
+
+def _arrow(source: tuple[int, int], target: tuple[int, int]) -> JsonObject:
+    """One that passes a row, or turns back, bows out of the way."""
+    (x1, y1), (x2, y2) = source, target
+    step = _HALF_BOX if y2 > y1 else -_HALF_BOX
+    x, y = (x1 + x2) // 2 + (0 if y2 - y1 == _ROW else _COLUMN), (y1 + y2) // 2
+    path = f"M{x1} {y1 + step}Q{x} {y} {x2} {y2 - step}"
+    return {"path": path, "x": (x + (x1 + x2) // 2) // 2 + 6, "y": y}

@@ -1,0 +1,105 @@
+"""Asks a model for JSON that fits a schema, and gives it one chance to repair its reply."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+from hdsl.expr.values import Unknown
+from hdsl.gate.arguments import Validator, read_output
+from hdsl.models.journal import Answering
+from hdsl.models.model import Choices, ModelError, ModelRequest
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.messages import Chat
+
+TEXT: JsonObject = {"type": "string"}
+
+
+def prompt(name: str) -> str:
+    return (files("hdsl.roles") / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
+
+
+def record(**properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def listing(item: JsonObject) -> JsonObject:
+    return {"type": "array", "items": item}
+
+
+@dataclass(frozen=True)
+class Question:
+    role: str
+    """The name of its prompt."""
+    exhibits: Mapping[str, str]
+    """By their tags. An empty one is left out."""
+    schema: JsonObject
+    reference: str = ""
+
+    def messages(self) -> tuple[Chat, Chat]:
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        system = [prompt(self.role), self.reference, prompt("reply"), schema]
+        # No exhibit can close its own tag, or open another's.
+        tags = re.compile(f"<(?=/?(?:{'|'.join(self.exhibits)})>)")
+        shown = (
+            f"<{tag}>\n{tags.sub('&lt;', text)}\n</{tag}>"
+            for tag, text in self.exhibits.items()
+            if text
+        )
+        return Chat("system", "\n\n".join(filter(None, system))), Chat("user", "\n\n".join(shown))
+
+
+Review = Callable[[Json], Iterable[str]]
+"""Finds what is wrong with a reply."""
+
+
+@dataclass
+class Consultant:
+    model: Answering
+    seed: int
+    warn: Callable[[str], None]
+    _asked: Counter[tuple[Chat, ...]] = field(default_factory=Counter)
+
+    async def ask(self, question: Question, review: Review | None = None) -> Json:
+        """None if neither reply will do. A `review` stands in for the schema's own check."""
+        messages: tuple[Chat, ...] = question.messages()
+        self._asked[messages] += 1
+        sample, problems = f"{self.seed}/{self._asked[messages]}", list[str]()
+        choices = Choices((), True, question.schema) if self.model.constrained else None
+        for _ in range(2):
+            try:
+                reply = (
+                    await self.model.ask(ModelRequest(messages, choices=choices), sample)
+                ).completion
+            except ModelError as error:
+                if error.failure in ("fatal", "unreachable"):
+                    raise
+                problems = [str(error)]
+                break
+            if isinstance(data := read_json(reply.message.text), Unknown):
+                problems = ["it was cut off; be briefer" if reply.truncated else data.why]
+            else:
+                problems = list(review(data) if review else misfits(question.schema, data))
+            if not problems:
+                return data
+            told = "\n".join([prompt("repair"), *(f"- {problem}" for problem in problems)])
+            messages = (*messages, Chat("assistant", reply.message.text or "…"), Chat("user", told))
+        self.warn(f"part or all of a reply to `{question.role}` is of no use: {problems[0]}")
+        return None
+
+
+def misfits(schema: JsonObject, data: Json) -> list[str]:
+    return [problem] if (problem := Validator(schema).problem(data)) else []
+
+
+def read_json(text: str) -> Json:
+    """Models put thoughts, remarks and fences around it."""
+    said = text.rpartition("</think>")[2]
+    fenced = re.findall(r"^```(?:json)?\s*\n(.*?)^```", said, re.DOTALL | re.MULTILINE)
+    readings = [
+        read_output(each)
+        for each in (*fenced[-1:], said[said.find("{") : said.rfind("}") + 1] or said)
+    ]
+    return next((found for found in readings if isinstance(found, dict)), readings[-1])

@@ -1,0 +1,37 @@
+"""Guards from a written policy."""
+
+from collections.abc import Iterable
+
+from hdsl.agent.dialogue import clipped
+from hdsl.events import Called
+from hdsl.gate.masking import Mask
+from hdsl.induce.dossier import Dossier
+from hdsl.induce.proposals import Proposal
+from hdsl.models.notation import spell_call
+from hdsl.roles.advisor import write_edits
+from hdsl.roles.consulting import Consultant
+from hdsl.runtime.logs import Log
+from hdsl.wire.data import to_text
+
+_LONGEST_SAMPLE = 2000
+
+
+async def draft_guards(
+    consultant: Consultant, dossier: Dossier, policy: str, logs: Iterable[Log]
+) -> list[Proposal]:
+    """The model sees one call to each tool, for the shape of its result, and no label."""
+    plan, samples = dossier.harness.plan, dict[str, str]()
+    for call in (event for log in logs for event in log.events if isinstance(event, Called)):
+        if (
+            call.tool in plan.tools
+            and call.tool not in samples
+            and call.succeeded
+            and isinstance(call.args, dict)
+        ):
+            mask = Mask(plan.redactions)
+            result = " ".join(to_text(mask.value(call.result)).split())
+            samples[call.tool] = clipped(
+                f"{spell_call(call.tool, mask.value(call.args))} gave {result}", _LONGEST_SAMPLE
+            )
+    evidence = {"samples": "\n".join(samples.values()), "policy": policy}
+    return await write_edits(consultant, "draft", dossier, evidence, ["guard"])

@@ -1,0 +1,55 @@
+"""Evolutions under scripted models."""
+
+import asyncio
+import json
+from dataclasses import fields
+from pathlib import Path
+
+from hdsl.api import evolving
+from hdsl.evolve.search import Search
+from hdsl.probe.task_file import read_tasks
+from hdsl.roles.consulting import prompt
+from hdsl.store.runs import Store
+from tests.support.pairs import hasty
+from tests.support.scripted import ScriptedModel, settings, write_tasks
+
+ROLES = ("propose", "vary", "extract", "attribute", "compose", "judge", "draft")
+
+
+def evolve(harness, tasks, policy=hasty, shelf=None, **given):
+    """`given` are fields of the search, or of the settings."""
+    listed = read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
+    search = {field.name: given.pop(field.name) for field in fields(Search) if field.name in given}
+    search.setdefault("proposer", "model" if "proposer_model" in given else "induce")
+    model = policy if isinstance(policy, ScriptedModel) else ScriptedModel(policy=policy)
+    chosen = settings(model, **({"sandbox": "jail"} | given))
+    return asyncio.run(evolving.evolve(harness, listed, chosen, Search(**search), shelf))
+
+
+def journal(receipt, kind=None):
+    sql = "SELECT kind, entry FROM journal WHERE run = ? GROUP BY entry ORDER BY min(rowid)"
+    rows = Store(Path(".hdsl")).query(sql, receipt.run)
+    return [json.loads(entry) for found, entry in rows if kind in (None, found)]
+
+
+def role_of(request):
+    return next(role for role in ROLES if request.messages[0].text.startswith(prompt(role)))
+
+
+def advisor(**replies):
+    """A scripted proposer. A reply is a list of edits, other JSON, or a function of the request."""
+
+    def policy(request):
+        reply = replies.get(role_of(request), "no idea")
+        reply = reply(request) if callable(reply) else reply
+        return json.dumps({"diagnosis": "", "edits": reply} if isinstance(reply, list) else reply)
+
+    model = ScriptedModel(policy=policy)
+    model.name = "scripted advisor"
+    return model
+
+
+def edit(block, name=None, op="add", **given):
+    return {"op": op, "block": block, "why": "Scripted.", "fields": given} | (
+        {"name": name} if name else {}
+    )

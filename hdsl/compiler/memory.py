@@ -15,12 +15,12 @@ _ENDINGS = {"answer": "Give your final answer now.", "abstain": "Stop here, and 
 def lower_memory(memory: Fields, harness_name: str) -> Memory:
     belief, experience = memory.child("belief"), _shelf(memory.child("experience"))
     graph = memory.child("graph")
-    repairs = (dict(repair.all(), name=repair.name) for repair in memory.children("repair"))
+    repairs = {repair.name: repair.all() for repair in memory.children("repair")}
     return Memory(
         belief=Belief(**_shelf(belief), facts=tuple(_facts(belief))),
         progress=Shelf(**_shelf(memory.child("progress"))),
         experience=Experience(name=experience.pop("name") or harness_name, **experience),
-        repairs=tuple(Repair(**r) for r in repairs if None not in (r["trigger"], r["recovery"])),
+        repairs=tuple(Repair(name=name, **given) for name, given in repairs.items()),
         repairs_shown=memory.get("repairs"),
         states=tuple(map(lower_state, graph.children("state"))),
         states_shown=graph.get("shown"),

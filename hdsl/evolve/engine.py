@@ -45,11 +45,11 @@ class Engine:
         self, parent: Candidate, proposals: Iterable[Proposal], recorded: Results
     ) -> Candidate:
         """`parent` with each proposal that applies, and survives a screening on its episodes."""
-        child = parent
+        child, scouted = parent, {task: calls for (task, _), calls in self._scouted.items()}
         for proposal in proposals:
             try:
                 grown = self.editor.extend(child, [proposal])
-                effect = screen(grown.harness, child.harness, recorded)
+                effect = screen(grown.harness, child.harness, recorded, scouted)
                 if not effect.promising:
                     raise RefusedError(
                         f"it would disturb {effect.passes_changed} episodes that pass"

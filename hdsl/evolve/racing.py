@@ -51,18 +51,21 @@ async def race(engine: Engine, candidate: Candidate, incumbent: Entrant, lead: i
 async def prune(engine: Engine, candidate: Candidate) -> Candidate:
     """Takes each edit out in turn, and leaves it out unless the score falls.
 
-    Edits that do harm go first, since one of them can hide what another adds.
+    Where there are signs of harm, the edits that do it go first: one can hide what another adds.
     """
     with engine.until_spent():
         kept = Entrant(candidate, await engine.probe(candidate))
-        for lead, cause in ((1, "it does harm"), (0, "it adds nothing")):
+        start = Entrant(engine.start, await engine.probe(engine.start))
+        is_suspect = kept.gain_over(start) <= 0 or _lost(start.results, kept.results)
+        for lead in (1, 0) if is_suspect else (0,):
             for proposal in reversed(candidate.proposals):
                 with suppress(RefusedError):
                     without = await race(
                         engine, engine.editor.without(candidate, proposal), kept, lead
                     )
                     if without.is_won:
-                        engine.set_back(proposal, "dropped", cause)
+                        cause = "does harm" if without.gain_over(kept) else "adds nothing"
+                        engine.set_back(proposal, "dropped", f"it {cause}")
                         kept, candidate = without, without.candidate
                     elif not lead:
                         needing = _lost(kept.results, without.results)

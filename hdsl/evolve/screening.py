@@ -1,8 +1,10 @@
 """Tries a rule on recorded episodes, before any model call is spent on it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hdsl.compiler.harness import Harness
+from hdsl.events import Called, Trace
 from hdsl.gate.decisions import Decision
 from hdsl.gate.foresight import is_detour
 from hdsl.gate.gate import Gate
@@ -24,15 +26,27 @@ class Screening:
         return self.passes_changed == 0 or self.failures_changed > self.passes_changed
 
 
-def screen(harness: Harness, parent: Harness, recorded: Results) -> Screening:
-    """The rules that `harness` has and `parent` lacks."""
+def screen(
+    harness: Harness, parent: Harness, recorded: Results, scouted: Mapping[str, Sequence[Called]]
+) -> Screening:
+    """The rules that `harness` has and `parent` lacks. `scouted` has reads by task."""
     changed, new = [], tuple(rule for rule in harness.plan.rules if rule not in parent.plan.rules)
     for episode in recorded.scored if new else ():
-        gate = Gate(replace(harness_for(episode.task, harness).plan, rules=new))
-        decision = first_intervention(gate, episode.trace)
-        if decision and not (episode.passed and _is_harmless(decision, episode.task, gate.plan)):
+        task, trace = episode.task, episode.trace
+        gate = Gate(replace(harness_for(task, harness).plan, rules=new))
+        decision = first_intervention(gate, trace) or _on_reading(
+            gate, trace, scouted.get(task.id, ())
+        )
+        if decision and not (episode.passed and _is_harmless(decision, task, gate.plan)):
             changed.append(episode.passed)
     return Screening(changed.count(False), changed.count(True))
+
+
+def _on_reading(gate: Gate, trace: Trace, reads: Sequence[Called]) -> Decision | None:
+    """A rule over a read that the agent skipped is idle only until a guard makes it look."""
+    events = (trace.events[0], *(call for call in reads if call.succeeded))
+    decision = first_intervention(gate, trace.model_copy(update={"events": events}))
+    return decision if decision and decision.verdict == "abstain" else None
 
 
 def _is_harmless(decision: Decision, task: Task, plan: Plan) -> bool:

@@ -77,11 +77,10 @@ def _knowledge(writer: Writer, flaw: Flaw) -> Iterator[Proposal]:
 
 def compose(plan: Plan, before: Sequence[Trace], trials: Sequence[Trial]) -> Composition:
     """Merges the trials that left fewer flaws, but for their edits that played no part."""
-    usual = fmean(len(flaws(plan, trace)) for trace in before)
     marks: dict[Proposal, Mark] = {}
     kept: list[Proposal] = []
     for trial in trials:
-        gain, acted = usual - len(flaws(plan, trial.trace)), fired(trial.trace)
+        gain, acted = _gain(plan, before, trial.trace), fired(trial.trace)
         is_same = conduct(trial.trace) == conduct(before[0])
         for proposal in trial.proposals:
             # A rule that never objected may still have hidden a tool, so it is not cleared.
@@ -97,3 +96,11 @@ def compose(plan: Plan, before: Sequence[Trace], trials: Sequence[Trial]) -> Com
         dict.fromkeys(" ".join(proposal.path[1:]).replace("_", " ") for proposal in kept)
     )
     return Composition(marks, list(dict.fromkeys(kept)), f"The agent {signs}.", f"Add: {lesson}.")
+
+
+def _gain(plan: Plan, before: Sequence[Trace], trace: Trace) -> float:
+    """Getting past one flaw to meet the next is half a step, unless that is to stop or idle."""
+    old, new = set(flaws(plan, before[0])), set(flaws(plan, trace))
+    fewer = fmean(len(flaws(plan, each)) for each in before) - len(new)
+    is_further = old - new and not any(flaw.sign in (Sign.STOPPED, Sign.IDLE) for flaw in new - old)
+    return fewer or 0.5 * bool(is_further)

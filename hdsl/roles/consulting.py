@@ -11,6 +11,7 @@ from hdsl.expr.values import Unknown
 from hdsl.gate.arguments import Validator, read_output
 from hdsl.models.journal import Answering
 from hdsl.models.model import Choices, ModelError, ModelRequest
+from hdsl.plan import digest
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.messages import Chat
 
@@ -60,13 +61,13 @@ class Consultant:
     model: Answering
     seed: int
     warn: Callable[[str], None]
-    _asked: Counter[tuple[Chat, ...]] = field(default_factory=Counter)
+    _asked: Counter[str] = field(default_factory=Counter)
 
     async def ask(self, question: Question, review: Review | None = None) -> Json:
         """None if neither reply will do. A `review` stands in for the schema's own check."""
         messages: tuple[Chat, ...] = question.messages()
-        self._asked[messages] += 1
-        sample, problems = f"{self.seed}/{self._asked[messages]}", list[str]()
+        self._asked[key := digest(repr(messages))] += 1
+        sample, problems = f"{self.seed}/{self._asked[key]}", list[str]()
         choices = Choices((), True, question.schema) if self.model.constrained else None
         for _ in range(2):
             try:

@@ -146,6 +146,8 @@ class Run:
             except BlockingIOError:
                 raise InputError(f"the run {self.id} is still going, in another process") from None
             try:
+                # A resumed run retraces its steps, and so writes its journal afresh.
+                self.store.query("DELETE FROM journal WHERE run = ?", self.id)
                 yield
             finally:
                 path.unlink(missing_ok=True)
@@ -176,9 +178,7 @@ class Run:
         return str(self.store.query("SELECT text FROM harnesses WHERE digest = ?", digest)[0][0])
 
     def notes(self, kind: str) -> list[JsonObject]:
-        """A resumed run retraces its steps, and each is given once."""
-        sql = """SELECT entry FROM journal WHERE run = ? AND kind = ?
-          GROUP BY entry ORDER BY min(rowid)"""
+        sql = "SELECT entry FROM journal WHERE run = ? AND kind = ? ORDER BY rowid"
         return [json.loads(entry) for (entry,) in self.store.query(sql, self.id, kind)]
 
     def summary(self) -> JsonObject:

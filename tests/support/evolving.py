@@ -27,7 +27,7 @@ def evolve(harness, tasks, policy=hasty, shelf=None, **given):
 
 
 def journal(receipt, kind=None):
-    sql = "SELECT kind, entry FROM journal WHERE run = ? GROUP BY entry ORDER BY min(rowid)"
+    sql = "SELECT kind, entry FROM journal WHERE run = ? ORDER BY rowid"
     rows = Store(Path(".hdsl")).query(sql, receipt.run)
     return [json.loads(entry) for found, entry in rows if kind in (None, found)]
 

@@ -43,7 +43,9 @@ def main(domain: str, *arms: str) -> None:
         evolution, receipt = asyncio.run(evolve(harness, tasks, settings, search))
         (STORE / f"{domain}-{arm}.hdsl").write_text(evolution.harness.text)
         print(f"{domain} | base | {rates(evolution.before)}")
-        cost = f"{receipt.model_calls} calls, {receipt.tokens} tokens, {len(evolution.edits)} edits"
+        cost = (
+            f"{receipt.model_calls} calls, {receipt.reused_replies} reused, {receipt.tokens} tokens"
+        )
         print(f"{domain} | {arm} | {rates(evolution.after)} | {cost} | {receipt.run}", flush=True)
 
 

@@ -50,8 +50,8 @@ class Editor:
                 standing.append(proposal)
         return Candidate(self._harness(standing), tuple(standing), parent.policy)
 
-    def without(self, parent: Candidate, dropped: Proposal) -> Candidate:
-        rest = tuple(proposal for proposal in parent.proposals if proposal != dropped)
+    def without(self, parent: Candidate, *dropped: Proposal) -> Candidate:
+        rest = tuple(proposal for proposal in parent.proposals if proposal not in dropped)
         return Candidate(self._harness(rest), rest, parent.policy)
 
     def vetter(self, parent: Candidate, brief: Brief) -> Vet:

@@ -1,11 +1,13 @@
 """Paired trials against an incumbent, which stop as soon as the candidate has lost."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hdsl.evolve.candidates import Candidate, RefusedError
 from hdsl.evolve.engine import Engine
+from hdsl.induce.proposals import Proposal
 from hdsl.probe.results import Episode, Results
 from hdsl.probe.statistics import compare
 from hdsl.probe.tasks import Task
@@ -20,6 +22,12 @@ class Entrant:
     def gain_over(self, other: "Entrant") -> int:
         return compare(other.results.points(), self.results.points()).gain
 
+    def lost_since(self, other: "Entrant") -> list[str]:
+        """The tasks that it fails and the other passes."""
+        passed = {(e.task.id, e.trial) for e in other.results.scored if e.passed}
+        failed = (episode for episode in self.results.scored if not episode.passed)
+        return sorted({e.task.id for e in failed if (e.task.id, e.trial) in passed})
+
 
 @dataclass(frozen=True)
 class Race(Entrant):
@@ -31,16 +39,15 @@ def of_groups(tasks: Iterable[Task], groups: Sequence[str]) -> list[Task]:
     return [task for task in tasks if task.group in groups]
 
 
-async def race(engine: Engine, candidate: Candidate, incumbent: Entrant, lead: int | None) -> Race:
-    """It wins by ending `lead` points ahead, or for None, by not being clearly worse."""
+async def race(engine: Engine, candidate: Candidate, incumbent: Entrant, lead: int) -> Race:
+    """It wins by ending `lead` points ahead."""
     before, headroom = incumbent.results.points(), incumbent.results.headroom()
-    waiting, played, size = list(headroom), tuple[Episode, ...](), 1
-    if lead is not None:  # Once it has met all that there is to gain, the first loss decides.
-        waiting.sort(key=lambda group: -headroom[group])
+    # Once it has met all that there is to gain, the first loss decides.
+    waiting, played, size = [group for group, _ in headroom.most_common()], tuple[Episode, ...](), 1
     while True:
         standing = compare(before, Results(played).points())
         best_case = standing.gain + sum(headroom[group] for group in waiting)
-        if standing.is_losing or (lead is not None and best_case < lead):
+        if standing.is_losing or best_case < lead:
             return Race(candidate, Results(played), is_won=False)
         if not waiting:
             return Race(candidate, await engine.probe(candidate), is_won=True)
@@ -56,26 +63,43 @@ async def prune(engine: Engine, candidate: Candidate) -> Candidate:
     with engine.until_spent():
         kept = Entrant(candidate, await engine.probe(candidate))
         start = Entrant(engine.start, await engine.probe(engine.start))
-        is_suspect = kept.gain_over(start) <= 0 or _lost(start.results, kept.results)
+        is_suspect = kept.gain_over(start) <= 0 or kept.lost_since(start)
         for lead in (1, 0) if is_suspect else (0,):
-            for proposal in reversed(candidate.proposals):
+            for edit in reversed(_separable(candidate)):
                 with suppress(RefusedError):
                     without = await race(
-                        engine, engine.editor.without(candidate, proposal), kept, lead
+                        engine, engine.editor.without(candidate, *edit), kept, lead
                     )
+                    _tell(engine, edit, kept, without, is_final=not lead)
                     if without.is_won:
-                        cause = "does harm" if without.gain_over(kept) else "adds nothing"
-                        engine.set_back(proposal, "dropped", f"it {cause}")
                         kept, candidate = without, without.candidate
-                    elif not lead:
-                        needing = _lost(kept.results, without.results)
-                        engine.journal("needed", path=spell_path(proposal.path), by=needing)
         await engine.probe(candidate, "Trimmed")
     return candidate
 
 
-def _lost(before: Results, after: Results) -> list[str]:
-    passed = {(e.task.id, e.trial) for e in before.scored if e.passed}
-    return sorted(
-        {e.task.id for e in after.scored if not e.passed and (e.task.id, e.trial) in passed}
-    )
+def _separable(candidate: Candidate) -> list[list[Proposal]]:
+    """The examples of one kind of request are one edit: each is there for wordings that the others
+    miss, and a few training tasks cannot tell which."""
+    plan, document = candidate.harness.plan, candidate.harness.document
+    names = [
+        path for path, node in document.root.descendants() if getattr(node, "kind", "") == "example"
+    ]
+    kinds = {
+        path: [step.tool for step in e.steps]
+        for path, e in zip(names[::-1], plan.examples[::-1], strict=False)
+    }
+    edits = defaultdict(list)
+    for proposal in candidate.proposals:
+        edits[repr(kinds.get(proposal.path, proposal.path))].append(proposal)
+    return list(edits.values())
+
+
+def _tell(
+    engine: Engine, edit: Sequence[Proposal], kept: Entrant, without: Race, *, is_final: bool
+) -> None:
+    for proposal in edit:
+        if without.is_won:
+            cause = "it does harm" if without.gain_over(kept) else "it adds nothing"
+            engine.set_back(proposal, "dropped", cause)
+        elif is_final:
+            engine.journal("needed", path=spell_path(proposal.path), by=without.lost_since(kept))

@@ -59,12 +59,13 @@ def _kind(case: Case) -> Kind:
 
 
 def _wanted(kind: Kind, failing: Sequence[Case], plan: Plan) -> int:
-    """A kind starts with enough examples to fill a prompt, and gets one more if it still errs."""
+    """A kind starts with enough to fill a prompt even for a task that is one of them, and so is not
+    shown its own. It gets one more if it still errs."""
     shown = (
         [s.tool for s in example.steps if plan.tools[s.tool].writes] for example in plan.examples
     )
     if list(kind) not in shown:
-        return plan.shots if failing else 0
+        return plan.shots + 1 if plan.shots and failing else 0
     erring = [case for case in failing if Symptom.ANSWERED_EARLY not in case.symptoms]
     return min(plan.shots, int(len(erring) > 1))
 

@@ -135,7 +135,8 @@ class Desk:
         fields = {
             name: _spell(spec.fields[name], value) for name, value in edit.get("fields", {}).items()
         }
-        is_whole = spec.named and (edit["op"] == "add" or not document.find(path))
+        exists = document.find(path) or any(p.path == path for p in (*self.given, *self.accepted))
+        is_whole = spec.named and (edit["op"] == "add" or not exists)
         if edit["op"] == "remove":
             yield Proposal(path, Remove(path), why)
         elif is_whole or not (fields or lets):

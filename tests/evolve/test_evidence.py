@@ -16,6 +16,7 @@ from hdsl.evolve.screening import Screening
 from hdsl.evolve.search import Search
 from hdsl.induce.dossier import Brief
 from hdsl.induce.proposals import Proposal
+from hdsl.plan import digest
 from hdsl.probe.progress import Progress
 from hdsl.probe.tasks import Task
 from hdsl.store.runs import Run, Store
@@ -93,26 +94,23 @@ def careful(request):
 
 
 def test_reuse_and_screening_save_most_calls_for_the_same_result(monkeypatch):
-    conditions = [
-        'result.status == "frozen"',
-        'result.status == "open"',
-        *(f"result.balance > {n}" for n in (10, 30, 50)),
-    ]
-    rules = [
-        edit("rule", f"r{n}", after="get_account", when=when, reason="conflict")
-        for n, when in enumerate(conditions)
-    ]
-    rules += [
-        edit("rule", f"b{n}", before="withdraw", when=f"args.amount > {n}", reason="conflict")
-        for n in (5, 25, 45)
-    ]
+    def rule(when, moment="after", tool="get_account"):
+        return edit("rule", f"r{digest(when)[:6]}", when=when, reason="conflict", **{moment: tool})
+
+    def rounds():
+        """Each has one rule that is right, and two that stop too much."""
+        yield [rule("error != null"), rule("error == null"), rule("result.balance > 10")]
+        yield [rule(f"result.status {test}") for test in ('== "frozen"', '== "open"', '!= "shut"')]
+        bars = ("last(get_account).result.balance", "5", "25")
+        yield [rule(f"args.amount > {bar}", "before", "withdraw") for bar in bars]
 
     tasks = pair_tasks(train=12, validation=5)
     training = {task["request"] for task in tasks if task["split"] == "train"}
 
     def search():
-        model, proposer = ScriptedModel(policy=careful), advisor(propose=rules)
-        evolution, receipt = evolve(bank(), tasks, model, proposer="both", proposer_model=proposer)
+        model, offers = ScriptedModel(policy=careful), rounds()
+        proposer = advisor(propose=lambda _: next(offers, []))
+        evolution, receipt = evolve(bank(), tasks, model, proposer_model=proposer)
         searching = sum(any(c.text in training for c in r.messages) for r in model.requests)
         print(f"{searching} calls on training tasks, and {receipt.model_calls} in all")
         return {rule.when or rule.require for rule in evolution.harness.plan.rules}, searching

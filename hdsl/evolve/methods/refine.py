@@ -1,14 +1,14 @@
 """Refine: probe, diagnose, propose, screen, and probe again.
 
 Edits often help only together: a rule over a result is idle until a guard makes the agent read.
-So each round takes all the proposals that survive, even if the score dips, and the best is kept.
+So a round tries its proposals together, and keeps harmless ones even if they gain nothing.
 """
 
 from collections.abc import Sequence
 
 from hdsl.evolve.candidates import Candidate
 from hdsl.evolve.engine import Engine
-from hdsl.evolve.racing import Entrant, race
+from hdsl.evolve.racing import Entrant, Race, race
 from hdsl.induce.cases import diagnose, gather
 from hdsl.induce.cast import Cast
 from hdsl.induce.proposals import Proposal
@@ -20,7 +20,7 @@ _PATIENCE = 2
 
 
 async def refine(engine: Engine, cast: Cast) -> Candidate:
-    best = current = Entrant(engine.start, await engine.probe(engine.start))
+    current = Entrant(engine.start, await engine.probe(engine.start))
     probes, tried, stale = [current.results], set[object](), 0
     with engine.until_spent():
         for number in range(1, ROUNDS + 1):
@@ -32,30 +32,42 @@ async def refine(engine: Engine, cast: Cast) -> Candidate:
             if not (fresh := [proposal for proposal in proposed if proposal.edit not in tried]):
                 break
             tried.update(proposal.edit for proposal in fresh)
-            if (following := await advance(engine, current, fresh)) is not current:
+            following = await advance(engine, current, fresh)
+            stale = 0 if following.gain_over(current) > 0 else stale + 1
+            if following is not current:
                 current = following
                 probes.append(await engine.probe(current.candidate, f"Round {number}"))
-            best, stale = (current, 0) if current.gain_over(best) > 0 else (best, stale + 1)
             if stale > _PATIENCE:
                 break
-    # With no gain so far, a harmful edit may be hiding one, which pruning will find.
-    return best.candidate if best.candidate.proposals else current.candidate
+    return current.candidate
 
 
 async def advance(engine: Engine, current: Entrant, proposals: Sequence[Proposal]) -> Entrant:
-    """With all the proposals, or if together they are clearly worse, with those that are not."""
+    """With all the proposals, or if together they do harm, with each that does none."""
     bundle = engine.admit(current.candidate, proposals, current.results)
     if bundle is current.candidate:
         return current
     for proposal in (added := bundle.beyond(current.candidate)):
         path = spell_path(proposal.path)
         engine.journal("proposed", f"  trying {path}: {proposal.why}", path=path)
-    if (together := await race(engine, bundle, current, None)).is_won:
+    together, sifted = await race(engine, bundle, current, 0), current
+    if _is_harmless(together, current):
         return together
+    harmful = []
     for proposal in added:
-        grown = engine.admit(current.candidate, [proposal], current.results)
-        if (alone := await race(engine, grown, current, 0)).is_won:
-            current = alone
+        alone = await race(
+            engine, engine.admit(sifted.candidate, [proposal], sifted.results), sifted, 0
+        )
+        if _is_harmless(alone, sifted):
+            sifted = alone
         else:
-            engine.set_back(proposal, "dropped", "the score fell with it")
-    return current
+            harmful.append(proposal)
+    if together.is_won and not sifted.gain_over(current):
+        return together  # It trades tasks for others, which the next round may win back.
+    for proposal in harmful:
+        engine.set_back(proposal, "dropped", "it breaks tasks, and mends no more")
+    return sifted
+
+
+def _is_harmless(raced: Race, current: Entrant) -> bool:
+    return raced.is_won and bool(raced.gain_over(current) or not raced.lost_since(current))

@@ -79,7 +79,7 @@ class Gates:
             return
         frozen = Gate(self.engine.start.harness.plan)
         rivals = [s for s in plan.memory.states if s.enforce and s.end != "abstain" and s != entry]
-        for history in (h for h in self._histories(plan) if is_in(entry, h)):
+        for history in (h for h in self._reachable(plan, rivals) if is_in(entry, h)):
             offered = {None, *(tool.name for tool in frozen.offered(history))}
             if not any(
                 m in offered and frozen.may_allow(history, m) for m in entry.moves or [None]
@@ -116,6 +116,14 @@ class Gates:
         return {
             n for n, history in enumerate(self._histories(plan)) if _is_shown(plan, entry, history)
         }
+
+    def _reachable(self, plan: Plan, enforced: Sequence[State]) -> Iterator[History]:
+        """Each episode's moments, up to a move that those states would now prevent."""
+        for episode in self.episodes:
+            for history, move in moves(Gate(plan), episode.trace):
+                yield history
+                if any(is_in(s, history) and move not in (*s.moves, s.end) for s in enforced):
+                    break
 
     def _histories(self, plan: Plan) -> Iterator[History]:
         return (history for e in self.episodes for history, _ in moves(Gate(plan), e.trace))

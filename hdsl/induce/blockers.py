@@ -29,7 +29,7 @@ class Blocker:
     solves: frozenset[str]
     """The ids of the infeasible tasks on which it fires."""
     freedom: int
-    """Its thresholds and `and`s. Each could be fitted to a task, so each takes one to pay for."""
+    """Its thresholds and `and`s. Each could be fitted to a task, so each needs more support."""
     reads: frozenset[Lookup]
 
 
@@ -67,7 +67,7 @@ def find_blockers(writer: Writer, evidence: Evidence, lookups: Lookups) -> list[
         blocker
         for blocker in _merged(found for place in places for found in _blockers(writer, place))
         if sum(weights[task] for task in blocker.solves) >= _LEAST_SUPPORT
-        and len(blocker.solves) > blocker.freedom
+        and len(blocker.solves) > 2 * blocker.freedom
     ]
 
 
@@ -154,7 +154,7 @@ def _pairs(singles: Iterable[_Tried]) -> Iterator[_Tried]:
         stop, freedom = first.stop & second.stop, 1 + first.freedom + second.freedom
         both = (
             conjunction(first.condition, second.condition)
-            if stop.bit_count() > freedom and not first.go & second.go
+            if stop.bit_count() > 2 * freedom and not first.go & second.go
             else None
         )
         if both and (key := (stop, freedom, both.boldness)) not in found:

@@ -37,13 +37,12 @@ async def extract(dossier: Dossier) -> list[Proposal]:
     found = list(_edges(writer, case, _route(case, lookups), routes))
     if not case.task.must_abstain:
         return [*found, *_repair(writer, case, routes)]
-    evidence = find_moments(cases, lookups)
-    blockers = (
-        b
-        for b in find_blockers(writer, evidence, lookups)
-        if _as_state(b) and case.task.id in b.solves
+    blockers = find_blockers(writer, find_moments(cases, lookups), lookups)
+    # The best account of the task, or none: the best that a state can hold may be an accident.
+    best = (
+        blocker for blocker in cover(blockers, {case.task.id}, set()) if blocker.when == "after"
     )
-    return [*found, *(_stop(writer, b) for b in cover(list(blockers), {case.task.id}, set()))]
+    return [*found, *(_stop(writer, blocker) for blocker in best)]
 
 
 def _route(case: Case, lookups: Lookups) -> list[str]:
@@ -101,11 +100,8 @@ def _state(
     )
 
 
-def _as_state(blocker: Blocker) -> str | None:
-    """Its condition over the history alone, unless that needs a call that is yet to be made."""
-    expr = blocker.formula.expr
-    if blocker.when == "before":
-        return None
+def _as_state(blocker: Blocker) -> str:
+    """Its condition over the history alone."""
     latest = parse_expression(f"attempts({spell_tools(blocker.tools)})[-1]")
 
     def rewritten(node: ex.Node) -> ex.Node:
@@ -113,7 +109,7 @@ def _as_state(blocker: Blocker) -> str | None:
             return ex.Attribute(latest, node.name)
         return ex.map_children(node, rewritten)
 
-    return one_line(rewritten(expr))
+    return one_line(rewritten(blocker.formula.expr))
 
 
 def _stop(writer: Writer, blocker: Blocker) -> Proposal:
@@ -121,7 +117,7 @@ def _stop(writer: Writer, blocker: Blocker) -> Proposal:
         "end": "abstain",
         "say": quote(f"This cannot be done, because {blocker.condition.words}."),
     }
-    return _state(writer, blocker.condition.name, [_as_state(blocker) or ""], fields, None)
+    return _state(writer, blocker.condition.name, [_as_state(blocker)], fields, None)
 
 
 def _repair(

@@ -20,7 +20,7 @@ demo: install
 		--model $(MODEL) --output $(EXAMPLE)/evolved.hdsl
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: install
 	$(BIN)/ruff check

@@ -1,9 +1,6 @@
-"""Tries each prompt on a strong model that the code cannot reach.
+"""Tries each prompt of evolution on a strong model, through `relay.py`.
 
-    PYTHONPATH=. python benchmarks/blind.py FOLDER [ROLE...] [--airline DATA]
-
-A request with no reply in tests/roles/replies is written to FOLDER. Give it to a model that has
-seen nothing else, save the reply unedited under the same name, and run this again.
+PYTHONPATH=. python benchmarks/blind.py OUTBOX [ROLE...] [--airline DATA]
 """
 
 import argparse
@@ -12,56 +9,25 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
+from relay import PendingError, Relay
 from replies import SharedReplies
 
 from hdsl.api import evolving
 from hdsl.api.settings import Settings
-from hdsl.events import Completion
-from hdsl.evolve.methods import forge, living, refine
 from hdsl.evolve.search import Search
-from hdsl.models.model import ModelRequest
 from hdsl.probe.grading import shortfalls
 from hdsl.review.replaying import Replay
 from hdsl.runtime.logs import LogFile
 from hdsl.runtime.stage import Production
-from tests.roles.failures import REPLIES, REQUESTS, SUITES, suite
-from tests.support.evolving import journal, role_of
-from tests.support.scripted import ScriptedModel, as_chat
+from tests.roles.failures import REQUESTS, SUITES, suite
+from tests.support.evolving import journal
+from tests.support.scripted import ScriptedModel
 
 SECTIONS = ("Book flight", "Modify flight", "Cancel flight", "Refunds and Compensation", "")
 small_model = cache(partial(SharedReplies, Path(".hdsl").absolute()))
-
-
-class PendingError(Exception):
-    pass
-
-
-class Relay:
-    name, constrained, slots = "relayed", False, 1
-
-    def __init__(self, case: str, outbox: Path, is_asked: Callable[[str, int], bool]) -> None:
-        self._case, self._outbox, self._is_asked = case, outbox, is_asked
-        self._counts, self._is_waiting = Counter[str](), False
-
-    async def complete(self, request: ModelRequest) -> Completion:
-        role, is_repair = role_of(request), len(request.messages) > 2
-        self._counts[role] += not is_repair
-        file = REPLIES / f"{role}.{self._case}.{self._counts[role]}{'.repair' * is_repair}.txt"
-        if self._is_asked(role, self._counts[role]):
-            if file.exists():
-                return Completion(message=as_chat(file.read_text()))
-            text = "\n\n".join(f"[{chat.role}]\n{chat.text}" for chat in request.messages)
-            (self._outbox / file.name).write_text(text)
-            if not (role == "vary" and self._counts[role] == 1):  # The other scope does not wait.
-                raise PendingError(file.name)
-        return Completion(message=as_chat('{"edits": []}'))
-
-    async def close(self) -> None:
-        pass
 
 
 def settings(policy: object, relay: Relay) -> Settings:
@@ -76,7 +42,7 @@ def evolve(method: str, wanted: tuple[str, int], outbox: Path, name: str) -> str
         tasks if method != "living" else [*tasks[:12], *(t for t in tasks if t.split != "train")]
     )
     found, receipt = asyncio.run(
-        evolving.evolve(harness, tasks, settings(policy, relay), Search(method, "model"))
+        evolving.evolve(harness, tasks, settings(policy, relay), Search(method, "model", rounds=1))
     )
     counts = {kind: len(journal(receipt, kind)) for kind in ("proposed", "committed", "needed")}
     return f"{counts} {[note['told'] for note in journal(receipt, 'attribution')]} {found.verdict}"
@@ -84,7 +50,7 @@ def evolve(method: str, wanted: tuple[str, int], outbox: Path, name: str) -> str
 
 def improve(outbox: Path, name: str, place: int) -> str:
     harness, tasks, policy = suite(name)
-    relay, task = Relay(f"{name}-{place}", outbox, lambda *_: True), tasks[place]
+    relay, task = Relay(f"{name}-{place}", outbox), tasks[place]
     search = Search(proposer="model", width=1)
     chosen = asyncio.run(
         evolving.improve(harness, task, settings(policy, relay), search, Path("library"))
@@ -98,7 +64,7 @@ def draft(outbox: Path, data: Path, section: str) -> str:
     harness, logs = suite("airline")[0], LogFile(data / "logs.jsonl", 0)
     opening, *parts = re.split(r"(?m)^## ", (data / "policy.md").read_text())
     policy = "## ".join([opening, *(p for p in parts if p.startswith(("Domain", section)))])
-    relay = Relay(f"airline-{(section or 'whole').split()[0].lower()}", outbox, lambda *_: True)
+    relay = Relay(f"airline-{(section or 'whole').split()[0].lower()}", outbox)
     drafted = asyncio.run(evolving.draft(harness, policy, logs.read(harness.plan), Settings(relay)))
     found = Replay(evolving.with_guards(harness, drafted).harness.plan, logs.read(harness.plan))
     helpful = sum(counts["bad"] > counts["good"] for counts in found.by_rule.values())
@@ -112,7 +78,6 @@ def main() -> None:
     parser.add_argument("--airline", type=lambda given: Path(given).absolute())
     given = parser.parse_args()
     given.outbox.mkdir(exist_ok=True)
-    refine.ROUNDS = forge.ROUNDS = living.PASSES = 1
     trials = {
         "propose": [partial(evolve, "refine", ("propose", 1), given.outbox, s) for s in SUITES],
         "attribute": [partial(evolve, "forge", ("attribute", 1), given.outbox, s) for s in SUITES],

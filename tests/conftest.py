@@ -32,6 +32,14 @@ def _docker_answers():
         return False
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Tests that count an engine's containers must not see each other's.
+    for item in items:
+        if item.get_closest_marker("docker"):
+            item.add_marker(pytest.mark.xdist_group("docker"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker") and not _docker_answers():
         pytest.skip("no Docker daemon answers")

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from hdsl.api.settings import SandboxChoice, Settings
 from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.events import Completion
 from hdsl.isolation.guest import Sandbox
 from hdsl.isolation.pool import GuestPool
-from hdsl.models.model import Model
+from hdsl.models.model import Model, ModelError, ModelRequest
 from hdsl.plan import Api, Limits, Plan
 from hdsl.probe.progress import Progress
 from hdsl.runtime.stage import Executor, Stage
@@ -19,6 +20,18 @@ if TYPE_CHECKING:
     from hdsl.cluster.executor import RayExecutor
 
 LOCAL = "local:"
+
+
+class NoModel:
+    """For a job that can do without one."""
+
+    name, constrained, slots = "no model", False, 4
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        raise ModelError("fatal", "this needs a model; name one with --model")
+
+    async def close(self) -> None:
+        pass
 
 
 def open_model(name: str | None, settings: Settings, api: Api) -> Model:
@@ -32,7 +45,7 @@ def open_model(name: str | None, settings: Settings, api: Api) -> Model:
     from hdsl.models.endpoint import OPENAI, Endpoint
 
     url = settings.base_url or os.environ.get("OPENAI_BASE_URL")
-    key = os.environ.get(settings.key_env or "OPENAI_API_KEY")
+    key = os.environ.get("OPENAI_API_KEY" if settings.key_env is None else settings.key_env)
     if settings.key_env and not key:
         raise InputError(f"the environment variable {settings.key_env} is not set")
     if not url and not key:

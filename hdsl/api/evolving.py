@@ -9,6 +9,7 @@ from pathlib import Path
 from hdsl.api.jobs import open_probing
 from hdsl.api.session import Receipt, Session, open_session
 from hdsl.api.settings import Settings
+from hdsl.api.worlds import consultant_for, designer_for
 from hdsl.compiler.harness import Harness
 from hdsl.diagnostics import InfrastructureError, InputError
 from hdsl.evolve.candidates import Candidate, Editor
@@ -17,6 +18,7 @@ from hdsl.evolve.evolution import Evolution, Method, run_evolution
 from hdsl.evolve.library import Library
 from hdsl.evolve.methods import harness2
 from hdsl.evolve.methods.forge import forge
+from hdsl.evolve.methods.hera import hera
 from hdsl.evolve.methods.living import living
 from hdsl.evolve.methods.refine import ROUNDS, refine
 from hdsl.evolve.search import Search
@@ -31,13 +33,20 @@ from hdsl.roles.consulting import Consultant
 from hdsl.roles.drafting import draft_guards
 from hdsl.runtime.logs import Log
 from hdsl.wire.data import JsonObject
+from hdsl.worlds.pairing import Designer
 
 _UNCAPPED = Search(max_growth=sys.maxsize)
 
 
-def _methods(library: Library) -> dict[str, Method]:
+def _methods(library: Library, designer: Designer) -> dict[str, Method]:
     stream = partial(harness2.harness2, library=library)
-    return {"refine": refine, "harness2": stream, "forge": forge, "living": living}
+    return {
+        "refine": refine,
+        "hera": partial(hera, designer=designer),
+        "harness2": stream,
+        "forge": forge,
+        "living": living,
+    }
 
 
 async def evolve(
@@ -54,7 +63,10 @@ async def evolve(
                 f"evolution needs tasks in the `{split}` split, and there are none; "
                 'add tasks, or give some a "split"'
             )
-    library = Library.read(shelf) if shelf else Library()
+    whole = Library.read(shelf) if shelf else Library()
+    library = whole.without(task.request for task in tasks if task.split != "train")
+    if hidden := len(whole.lessons) - len(library.lessons):
+        settings.progress.warn(f"{hidden} lessons come from held-out requests, and are not used")
     async with open_probing("evolve", [harness], tasks, settings, _inputs(search, library)) as job:
         for weakness in weaknesses(job.arms[0], tasks):
             settings.progress.warn(weakness)
@@ -63,8 +75,9 @@ async def evolve(
             Engine(job.arms[0], tasks, job.prober, search),
             _cast(job.session, search, settings),
         )
+        methods = _methods(library, designer_for(job, search, settings))
         evolution = await run_evolution(
-            engine, _methods(library)[search.method], cast, job.session.models[1:]
+            engine, methods[search.method], cast, job.session.models[1:]
         )
         # Only now, so that a resumed run starts from the library that the first did.
         library.write(shelf or settings.store / "library" / job.session.run.id)
@@ -109,7 +122,9 @@ def with_guards(harness: Harness, proposals: Sequence[Proposal]) -> Candidate:
 
 def searched(tasks: Sequence[Task], search: Search) -> list[Task]:
     """About the tasks that a whole evolution plays, if no reply can be reused."""
-    plays = {"harness2": 4 * search.width + 2, "forge": 15}.get(search.method, 1 + ROUNDS)
+    plays = {"harness2": 4 * search.width + 2, "forge": 15, "hera": 40}.get(
+        search.method, 1 + ROUNDS
+    )
     return [t for t in tasks for _ in range(search.trials * (plays if t.split == "train" else 2))]
 
 
@@ -120,8 +135,6 @@ def _inputs(search: Search, library: Library) -> JsonObject:
 def _cast(session: Session, search: Search, settings: Settings) -> Cast:
     if search.proposer == "induce":
         return Cast()
-    model = session.proposer_model or session.models[0]
     return Advisor(
-        Consultant(model, search.seed, settings.progress.warn),
-        with_induction=search.proposer == "both",
+        consultant_for(session, search, settings), with_induction=search.proposer == "both"
     )

@@ -101,6 +101,7 @@ async def open_probing(
         "experience": digest(repr(memories)),
     }
     async with open_session(command, [h.plan for h in harnesses], settings, inputs) as session:
+        session.run.note("tasks", {task.id: [task.group, task.split] for task in tasks})
         jobs = settings.jobs or min(session.models[0].slots, _USUAL_JOBS)
         prober = Prober(
             session.executor,

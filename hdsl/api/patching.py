@@ -23,9 +23,9 @@ def chosen(edits: Sequence[PatchEdit], only: Sequence[TreePath]) -> list[PatchEd
 
 
 def patched(
-    harness: Harness, edits: Sequence[PatchEdit], may_loosen: Sequence[TreePath] | None
+    harness: Harness, edits: Sequence[PatchEdit], may_loosen: Sequence[TreePath]
 ) -> tuple[Harness, list[PatchEdit]]:
-    """All or nothing. A patch is held to what evolution may do, unless `may_loosen` is None."""
+    """All or nothing. A patch is held to what evolution may do."""
     document, applied = harness.document, []
     for edit in edits:
         try:
@@ -34,7 +34,7 @@ def patched(
             raise EditError(f"cannot {edit.op} {edit.path}: {error}") from None
         applied.append(complete)
     result = compile_harness(document, harness.folder)
-    if may_loosen is not None and (reason := objection(harness, result, may_loosen)):
+    if reason := objection(harness, result, may_loosen):
         raise EditError(f"the patch is refused: {reason}")
     return result, applied
 

@@ -112,12 +112,11 @@ async def open_session(
 
 
 def _of_proposer(settings: Settings) -> Settings:
-    """A server of its own is never sent the key that was named for the agent's."""
+    """A server of its own is sent no key but the one that is named for it."""
     if not settings.proposer_base_url:
         return replace(settings, key_env=settings.proposer_key_env or settings.key_env)
-    return replace(
-        settings, base_url=settings.proposer_base_url, key_env=settings.proposer_key_env, api="chat"
-    )
+    key_env = settings.proposer_key_env or ""
+    return replace(settings, base_url=settings.proposer_base_url, key_env=key_env, api="chat")
 
 
 def price_of(model: str, plan: Plan, settings: Settings) -> Price:

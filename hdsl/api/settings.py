@@ -21,6 +21,7 @@ class Settings:
     base_url: str | None = None
     api: Api | None = None
     key_env: str | None = None
+    """Empty for no key at all."""
     user_model: str | Model | None = None
     proposer_model: str | Model | None = None
     proposer_base_url: str | None = None

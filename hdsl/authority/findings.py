@@ -70,7 +70,7 @@ def _safeguards(old: Plan, new: Plan) -> Iterator[Place]:
         was, now = before.get(path), after.get(path)
         if frozen(was) != frozen(now):
             yield path, "tighter" if was is None else "looser" if now is None else "unknown"
-    # These two functions give a rule facts about the rest of the harness.
+    # These functions give a rule facts about the rest of the harness.
     conditions = (f for rule in old.rules for f in (rule.when, rule.require) if f)
     called = {
         node.function for f in conditions for node in ex.walk(f.expr) if isinstance(node, ex.Call)
@@ -80,6 +80,10 @@ def _safeguards(old: Plan, new: Plan) -> Iterator[Place]:
         uncovered = any(rule.covers(tool) and not rule.covers(since) for rule in old.rules)
         if uncovered or ("writes" in called and tool.writes != since.writes):
             yield ("action", name, "effect"), "unknown"
+        if "fit" in called and tool.description != since.description:
+            yield ("action", name, "guidance"), "unknown"
+    for name in old.tools.keys() - new.tools.keys() if "tools" in called else ():
+        yield ("action", name), "unknown"
     reviews = [any(aid.kind == "review" for aid in plan.aids.values()) for plan in (old, new)]
     if "reviewed" in called and reviews == [False, True]:
         yield ("abstention",), "unknown"

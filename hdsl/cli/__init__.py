@@ -6,6 +6,7 @@ import click
 
 from hdsl.cli import (
     authoring,
+    calibrating,
     editing,
     evolving,
     history,
@@ -15,6 +16,7 @@ from hdsl.cli import (
     remembering,
     reviewing,
     running,
+    worlds,
 )
 
 
@@ -37,7 +39,16 @@ for command in (
         authoring.compile,
     ),
     *(running.run, running.chat, running.resume, remembering.memory),
-    *(probing.probe, probing.doctor, evolving.evolve, evolving.improve, logs.replay, logs.induce),
+    *(
+        probing.probe,
+        probing.doctor,
+        evolving.evolve,
+        evolving.improve,
+        worlds.world,
+        calibrating.calibrate,
+        logs.replay,
+        logs.induce,
+    ),
     *(
         reviewing.diff,
         reviewing.merge,

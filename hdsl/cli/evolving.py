@@ -1,13 +1,13 @@
 """The commands that search for edits: evolve and improve."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hdsl.cli import options
-from hdsl.cli.inputs import prepare, read_object, wait
+from hdsl.cli.inputs import prepare, read_object, read_search, wait
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InputError, write_text
 from hdsl.wire.data import encodable
@@ -15,22 +15,13 @@ from hdsl.wire.data import encodable
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
     from hdsl.compiler.harness import Harness
-    from hdsl.evolve.search import Search
 
-METHODS = ("refine", "harness2", "forge", "living")
+METHODS = ("refine", "hera", "harness2", "forge", "living")
 
 
 def _searching(function: options.Function) -> options.Function:
     return options.all_of(
-        click.option(
-            "--proposer",
-            type=click.Choice(["induce", "model", "both"]),
-            help="Who plays the roles. Default: induce, or model with --proposer-model.",
-        ),
-        click.option("--proposer-model", metavar="NAME", help="Default: the agent's model."),
-        click.option("--proposer-base-url", metavar="URL", help="Default: --base-url."),
-        click.option("--proposer-key-env", metavar="NAME", help="Where that server's key is."),
-        click.option("--seed", type=int, default=0, metavar="N", help="For every random choice."),
+        options.proposer,
         options.may_loosen,
         click.option(
             "--max-growth",
@@ -56,24 +47,15 @@ def _searching(function: options.Function) -> options.Function:
     )(function)
 
 
-def _search(flags: dict[str, Any]) -> "Search":
-    """Takes its own flags out of `flags`."""
-    from hdsl.evolve.search import Search
-    from hdsl.syntax.tree import parse_path
-
-    given = {each.name: flags.pop(each.name, None) for each in fields(Search)}
-    if flags["proposer_model"] and given["proposer"] == "induce":
-        raise InputError("--proposer induce uses no model; leave it out, or say --proposer both")
-    given["proposer"] = given["proposer"] or ("model" if flags["proposer_model"] else None)
-    given["may_loosen"] = [parse_path(path) for path in given["may_loosen"]]
-    return Search(**{name: value for name, value in given.items() if value is not None})
-
-
 @command
 @options.harness
 @click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
 @options.probing
 @click.option("--method", type=click.Choice(METHODS), help="How to search. Default: refine.")
+@click.option("--rounds", type=click.IntRange(1), metavar="N", help="Default: the method's own.")
+@click.option(
+    "--batch", type=click.IntRange(0), metavar="N", help="HERA: new pairs in a round. Default: 5."
+)
 @_searching
 @options.patch_target
 def evolve(
@@ -96,7 +78,8 @@ def evolve(
     from hdsl.cli.scores import show_estimate, show_evolution
     from hdsl.probe.task_file import read_tasks
 
-    search = _search(flags)
+    _check_method(flags, library)
+    search = read_search(flags)
     harness, settings = prepare(output, file, flags)
     listed = read_tasks(tasks, settings.progress.warn)
     if dry_run:
@@ -142,7 +125,7 @@ def improve(
     from hdsl.probe.results import episode_json
     from hdsl.probe.tasks import Task
 
-    search = _search(flags)
+    search = read_search(flags)
     harness, settings = prepare(output, file, flags)
     if settings.other_models:
         raise InputError("improve takes one --model")
@@ -173,6 +156,20 @@ def improve(
         episode_json(chosen.trace) | {"edits": listed, "library": str(shelf)} | asdict(receipt)
     )
     return 0
+
+
+def _check_method(flags: dict[str, Any], library: Path | None) -> None:
+    own = {
+        "harness2": {
+            "--width": flags["width"],
+            "--sequential": flags["sequential"] or None,
+            "--library": library,
+        },
+        "hera": {"--batch": flags["batch"]},
+    }
+    for method, given in own.items():
+        if method != flags["method"] and (stray := [f for f, v in given.items() if v is not None]):
+            raise InputError(f"{stray[0]} is for --method {method}")
 
 
 def _check_target(new: Path, harness: "Harness", settings: "Settings") -> None:

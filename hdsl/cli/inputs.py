@@ -1,6 +1,7 @@
 """What several commands do before their work."""
 
 from collections.abc import Coroutine
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +12,7 @@ from hdsl.wire.data import JsonObject, parse_json
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
     from hdsl.compiler.harness import Harness
+    from hdsl.evolve.search import Search
 
 T = TypeVar("T")
 
@@ -24,18 +26,38 @@ def load(output: Output, file: Path) -> "Harness":
 
 
 def prepare(output: Output, file: Path, flags: dict[str, Any]) -> "tuple[Harness, Settings]":
+    return load(output, file), read_settings(output, flags)
+
+
+def read_settings(output: Output, flags: dict[str, Any]) -> "Settings":
     from hdsl.api.settings import Settings
     from hdsl.cli.terminal import Terminal
     from hdsl.store.ledger import Allowance, Price
 
-    harness = load(output, file)
     output.divert_prints()
     if "models" in flags:
         first, *others = dict.fromkeys(flags.pop("models")) or [None]
+        flags |= {"model": first, "other_models": others}
+    if "prices" in flags:
         limits = (flags.pop(f"max_{name}") for name in ("model_calls", "tokens", "cost", "time"))
-        flags |= {"model": first, "other_models": others, "allowance": Allowance(*limits)}
+        flags["allowance"] = Allowance(*limits)
         flags["prices"] = {model: Price(*amounts) for model, *amounts in flags["prices"]}
-    return harness, Settings(**flags, progress=Terminal(output))
+    return Settings(**flags, progress=Terminal(output))
+
+
+def read_search(flags: dict[str, Any]) -> "Search":
+    """Takes its own flags out of `flags`."""
+    from hdsl.evolve.search import Search
+    from hdsl.syntax.tree import parse_path
+
+    given = {each.name: flags.pop(each.name, None) for each in fields(Search)}
+    if flags["proposer_model"] and given["proposer"] == "induce":
+        raise InputError("--proposer induce uses no model; leave it out, or say --proposer both")
+    if (flags["proposer_base_url"] or flags["proposer_key_env"]) and not flags["proposer_model"]:
+        raise InputError("--proposer-base-url and --proposer-key-env need --proposer-model")
+    given["proposer"] = given["proposer"] or ("model" if flags["proposer_model"] else None)
+    given["may_loosen"] = [parse_path(path) for path in given["may_loosen"] or ()]
+    return Search(**{name: value for name, value in given.items() if value is not None})
 
 
 def read_object(path: Path | None) -> JsonObject:

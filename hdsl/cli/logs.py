@@ -39,16 +39,18 @@ def _log_options(function: options.Function) -> options.Function:
     )(function)
 
 
-def _read(logs: str, plan: "Plan", error_pattern: str, now: str | None) -> "Iterator[Log]":
+def _read(
+    logs: str, plan: "Plan", error_pattern: str, now: str | None, *, learning: bool = False
+) -> "Iterator[Log]":
     from hdsl.api.settings import STORE
     from hdsl.expr.functions import parse_time
     from hdsl.runtime.logs import LogFile, stored_logs
     from hdsl.store.runs import Store
 
     if (path := Path(logs)).is_dir() and (path / "store.db").exists():
-        return (log for run in Store(path).runs() for log in stored_logs(run))
+        return (log for run in Store(path).runs() for log in stored_logs(run, learning))
     if not path.exists() and STORE.is_dir() and logs in (run.id for run in Store(STORE).runs()):
-        return stored_logs(Store(STORE).find(logs))
+        return stored_logs(Store(STORE).find(logs), learning)
     try:
         return LogFile(path, parse_time(now or time.time()), error_pattern).read(plan)
     except ValueError:
@@ -116,6 +118,7 @@ def replay(output: Output, file: Path, logs: str, against: Path | None, **readin
 @click.option("--seed", type=int, default=0, metavar="N", help="Deals the groups into folds.")
 @click.option("--policy", type=options.PATH, help="Have a model draft them from this text instead.")
 @options.model
+@options.budget
 def induce(
     output: Output,
     file: Path,
@@ -138,7 +141,7 @@ def induce(
 
     reading = {name: flags.pop(name) for name in ("error_pattern", "now")}
     harness, settings = prepare(output, file, flags)
-    read = partial(_read, logs, harness.plan, **reading)
+    read = partial(_read, logs, harness.plan, learning=True, **reading)
     try:
         guarded, scores, summary = (
             _drafted(harness, policy, read, settings) if policy else _learnt(harness, read, seed)
@@ -195,7 +198,7 @@ def _drafted(
         labelled = f", {counts['bad']} bad and {counts['good']} good" * bool(found.labelled)
         return f"It would stop {counts['stopped']} logged calls{labelled}."
 
-    told = [replace(p, why=f"{p.why.rstrip('.')}. {stops(p.path[-1])}") for p in drafted]
+    told = [replace(p, why=f"{p.why.rstrip('.')}. {stops(p.path[1])}") for p in drafted]
     scores = {
         "basis": "policy",
         "rules": found.by_rule,

@@ -27,6 +27,11 @@ patch_target = click.option(
 )
 harness = click.argument("file", type=PATH)
 harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
+tasks = click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks.")
+trials = click.option(
+    "--trials", type=click.IntRange(1), default=1, metavar="N", help="Episodes for each task."
+)
+seed = click.option("--seed", type=int, default=0, metavar="N", help="For every random choice.")
 state = click.option("--state", type=PATH, help="A JSON object for the tools' `state`.")
 context = click.option("--context", type=PATH, help="A JSON object of trusted facts for rules.")
 trust_code = click.option(
@@ -83,27 +88,51 @@ def episode(function: Function) -> Function:
     )(function)
 
 
+def proposer(function: Function) -> Function:
+    return all_of(
+        click.option(
+            "--proposer",
+            type=click.Choice(["induce", "model", "both"]),
+            help="Who plays the roles. Default: induce, or model with --proposer-model.",
+        ),
+        click.option("--proposer-model", metavar="NAME", help="Default: the agent's model."),
+        click.option("--proposer-base-url", metavar="URL", help="Default: --base-url."),
+        click.option("--proposer-key-env", metavar="NAME", help="Where that server's key is."),
+        seed,
+    )(function)
+
+
 def probing(function: Function) -> Function:
     return all_of(
-        click.option("--tasks", type=PATH, required=True, help="A JSON Lines file of tasks."),
-        click.option(
-            "--trials",
-            type=click.IntRange(1),
-            default=1,
-            metavar="N",
-            help="Episodes for each task.",
-        ),
-        click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
+        tasks,
+        trials,
         click.option("--dry-run", is_flag=True, help="Estimate the cost, and run nothing."),
         sandboxed,
     )(function)
 
 
-def sandboxed(function: Function) -> Function:
+def budget(function: Function) -> Function:
     count, amount = click.IntRange(0), click.FloatRange(0, 1e15)
+    return all_of(
+        click.option("--max-model-calls", type=count, metavar="N", help="For the whole run."),
+        click.option("--max-tokens", type=count, metavar="N", help="For the whole run."),
+        click.option("--max-cost", type=amount, metavar="MONEY", help="For the whole run."),
+        click.option("--max-time", type=Duration(), help="For this command, like 90s or 2h."),
+        click.option(
+            "--price",
+            "prices",
+            type=ModelPrice(),
+            multiple=True,
+            help="For a million tokens, where the harness does not give it. May be repeated.",
+        ),
+    )(function)
+
+
+def sandboxed(function: Function) -> Function:
     return all_of(
         click.option("--model", "models", multiple=True, metavar="NAME", help=_MODEL),
         _server,
+        click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
         click.option(
             "--sandbox",
             type=SANDBOXES,
@@ -119,17 +148,7 @@ def sandboxed(function: Function) -> Function:
             default="local",
             help="Where they run. Default: local.",
         ),
-        click.option("--max-model-calls", type=count, metavar="N", help="For the whole run."),
-        click.option("--max-tokens", type=count, metavar="N", help="For the whole run."),
-        click.option("--max-cost", type=amount, metavar="MONEY", help="For the whole run."),
-        click.option("--max-time", type=Duration(), help="For this command, like 90s or 2h."),
-        click.option(
-            "--price",
-            "prices",
-            type=ModelPrice(),
-            multiple=True,
-            help="For a million tokens, where the harness does not give it. May be repeated.",
-        ),
+        budget,
         click.option(
             "--resume", is_flag=True, help="Finish the same run, paying for nothing twice."
         ),

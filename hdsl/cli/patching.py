@@ -88,7 +88,7 @@ def revert(
 
     harness = load(output, file)
     edits = patching.undoing(read_patch(patch_file), list(map(parse_path, only)))
-    _write(output, harness, patching.patched(harness, edits, None)[0], target or file)
+    _write(output, harness, patching.patched(harness, edits, [()])[0], target or file)
     return 0
 
 

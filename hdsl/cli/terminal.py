@@ -46,7 +46,7 @@ class Terminal(Progress):
             task = bar.add_task(plain(label), total=total)
             yield lambda: bar.advance(task)
         self.tell(
-            f"{label}: {bar.tasks[0].completed:.0f} episodes in {time.monotonic() - started:.0f}s"
+            f"{label}: {bar.tasks[0].completed:.0f} done in {time.monotonic() - started:.0f}s"
         )
 
 

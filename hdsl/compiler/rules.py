@@ -69,6 +69,7 @@ def _abstention(rule: Fields) -> Rule:
         moment=moment,
         action="abstain",
         tools=frozenset(about),
+        effects=frozenset(EFFECTS if moment != "message" and rule.get(moment) == [] else ()),
         when=rule.get("when", about=about, hiding=_UNSEEN[moment]),
         reason=rule.get("reason"),
         say=rule.get("say", about=about, hiding=_UNSEEN[moment]),

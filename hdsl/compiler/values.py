@@ -74,7 +74,9 @@ class FieldReader:
                 return self._word(node)
             case Shape.CHOICES:
                 return self._words(node)
-            case Shape.TOOLS:
+            case Shape.ANY_TOOLS if self.resolver.follow(node, self._lets) == ex.Constant("*"):
+                return []
+            case Shape.TOOLS | Shape.ANY_TOOLS:
                 return self._tools(node)
             case Shape.STEP:
                 return self._step(node)

@@ -36,7 +36,7 @@ class Add:
             if kind not in {spec.kind for spec in HARNESS.descendants() if not spec.named}:
                 raise EditError(f"there is no `{spell_path(self.parent)}`")
             return Add(tuple(outer), f"{kind} {{\n{self.text}\n}}").apply(document)
-        fragment, statement = _parse_statement(self.text)
+        fragment, statement = parse_statement(self.text)
         parent, text = _block(document, self.parent), self.text
         _, remarks = close_gap(fragment, fragment.root, 0)
         if self.gaps is None:
@@ -119,7 +119,7 @@ class Rename:
         if isinstance(old, Field) or (isinstance(old, Block) and old.label is None):
             raise EditError(f"`{spell_path(self.path)}` has no name of its own")
         is_let = isinstance(old, Let)
-        _, new = _parse_statement(f"let {self.name} = 0" if is_let else f"block {self.name} {{}}")
+        _, new = parse_statement(f"let {self.name} = 0" if is_let else f"block {self.name} {{}}")
         if new not in (Let(self.name, ex.Constant(0)), Block("block", new.name, False, ())):
             raise EditError(f"`{self.name}` is not a name")
         if new.name in parent.members or (is_let and _uses(parent, new.name)):
@@ -158,7 +158,7 @@ def _place(document: Document, path: TreePath) -> tuple[Block, int]:
     return parent, [statement.name for statement in parent.body].index(path[-1])
 
 
-def _parse_statement(text: str) -> tuple[Document, Statement]:
+def parse_statement(text: str) -> tuple[Document, Statement]:
     fragment = parse(Source("<edit>", f"hdsl 1; harness fragment {{\n{text}\n}}"))
     if len(fragment.root.body) != 1:
         raise EditError("an edit holds exactly one statement")

@@ -46,14 +46,14 @@ class AddEdit(_Edit):
 class RemoveEdit(_Edit):
     op: Literal["remove"]
     was: str | None = None
-    """The statement, which lets the edit be reverted."""
+    """The statement. If it is given, the edit applies only where that stands."""
 
 
 class SetEdit(_Edit):
     op: Literal["set"]
     value: str
     was: str | None = None
-    """The value before. If it is given, the edit applies only where that still holds."""
+    """The value before, or "" for none. If it is given, the edit applies only where that holds."""
 
 
 class MoveEdit(_Edit):
@@ -135,7 +135,7 @@ def patch_of(
                 SetEdit(
                     op="set",
                     value=_value(new, change.path) or "",
-                    was=_value(old, change.path),
+                    was=_value(old, change.path) or "",
                     **common,
                 )
             )
@@ -144,8 +144,7 @@ def patch_of(
 
 def apply_edit(edit: PatchEdit, document: Document) -> tuple[Document, PatchEdit]:
     """The edited document, and the edit with the `was` that reverting it takes."""
-    place, was = edit.place, None
-    operator: operators.Edit
+    place = edit.place
     match edit:
         case AddEdit(text=text):
             edited = operators.Add(place[:-1], text).apply(document)[0]
@@ -156,14 +155,16 @@ def apply_edit(edit: PatchEdit, document: Document) -> tuple[Document, PatchEdit
             return operators.Rename(place, spell_name(name)).apply(document)[0], edit
         case RemoveEdit():
             edited, undo = operators.Remove(place).apply(document)
+            if edit.was and operators.parse_statement(edit.was)[1] != document.find(place):
+                raise EditError("another statement stands there than the one that it expects")
             return _pruned(edited, place[:-1]), edit.model_copy(update={"was": undo.text})
         case SetEdit(value=value):
-            operator, was = operators.Set(place, value), _value(document, place)
-            if edit.was is not None and (
-                was is None or parse_expression(was) != parse_expression(edit.was)
-            ):
+            was = _value(document, place) or ""
+            if edit.was is not None and _meaning(was) != _meaning(edit.was):
                 raise EditError(f"it expects `{edit.was}` there, and finds `{was or 'nothing'}`")
-            return operator.apply(document)[0], edit.model_copy(update={"was": was})
+            return operators.Set(place, value).apply(document)[0], edit.model_copy(
+                update={"was": was}
+            )
         case MoveEdit(index=index):
             edited = operators.Move(place, index).apply(document)[0]
             return edited, edit.model_copy(update={"was": _index(document, place)})
@@ -171,8 +172,10 @@ def apply_edit(edit: PatchEdit, document: Document) -> tuple[Document, PatchEdit
 
 def inverse(edit: PatchEdit) -> PatchEdit:
     match edit:
-        case AddEdit() | SetEdit(was=None):
-            return RemoveEdit(op="remove", path=edit.path)
+        case AddEdit(text=text):
+            return RemoveEdit(op="remove", path=edit.path, was=text)
+        case SetEdit(was=""):
+            return RemoveEdit(op="remove", path=edit.path, was=f"{edit.place[-1]}: {edit.value}")
         case RenameEdit(name=name):
             return RenameEdit(
                 op="rename", path=spell_path((*edit.place[:-1], name)), name=edit.place[-1]
@@ -184,6 +187,10 @@ def inverse(edit: PatchEdit) -> PatchEdit:
         case MoveEdit(was=int(index)):
             return MoveEdit(op="move", path=edit.path, index=index)
     raise EditError("it has no `was`, so nobody knows what stood there")
+
+
+def _meaning(value: str) -> object:
+    return value and parse_expression(value)
 
 
 def _pruned(document: Document, path: TreePath) -> Document:

@@ -99,7 +99,7 @@ class Gates:
                     isinstance(entry, Repair) and path not in own
                 ):
                     raise GateError("merge", f"`{other.name}` says as much")
-                if path in own and (its < reach or isinstance(entry, Repair)):
+                if path in own - {proposal.path} and (its < reach or isinstance(entry, Repair)):
                     edits.append(Proposal(path, Remove(path), "a wider entry takes its place"))
         if isinstance(entry, Repair):
             path, confidence = (*proposal.path, "confidence"), f"{support / (support + 1):.2f}"

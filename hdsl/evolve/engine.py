@@ -35,11 +35,16 @@ class Engine:
         self.start, self.search, self.rng = self.editor.start, search, random.Random(search.seed)
         self._setbacks: list[str] = []
         self._scouted: dict[tuple[str, str], list[Called]] = {}
-        self._certified = False
+        self._certified = self.is_spent = False
 
     @property
     def training(self) -> list[Task]:
         return self._split("train")
+
+    def enlist(self, tasks: Sequence[Task]) -> None:
+        """Adds generated tasks to the training ones."""
+        assert all(task.split == "train" for task in tasks)
+        self._tasks = [*self._tasks, *tasks]
 
     def admit(
         self, parent: Candidate, proposals: Iterable[Proposal], recorded: Results
@@ -114,7 +119,9 @@ class Engine:
         try:
             yield
         except OutOfBudgetError:
-            self.journal("budget", "The search has used its share of the budget.")
+            if not self.is_spent:
+                self.journal("budget", "The search has used its share of the budget.")
+            self.is_spent = True
 
     async def certify(self, finalist: Candidate) -> Comparison:
         """The one look at the validation tasks. A second would turn the test into a search."""
@@ -136,7 +143,9 @@ class Engine:
     async def _scout(self, task: Task, steps: tuple[Step, ...]) -> list[Called]:
         assert not any(self.start.harness.plan.tools[step.tool].writes for step in steps)
         if steps and (key := (task.id, repr(steps))) not in self._scouted:
-            self._scouted[key] = (await rehearse(self._prober, self._arm, task, steps)).calls
+            self._scouted[key] = (
+                await rehearse(self._prober, self._arm, task, steps, guarded=True)
+            ).calls
         return self._scouted[key] if steps else []
 
     async def _probe(

@@ -22,6 +22,12 @@ from hdsl.wire.data import JsonObject
 Method = Callable[[Engine, Cast], Awaitable[Candidate]]
 
 
+_CUT_SHORT = (
+    " The budget cut the search short, since part of it is kept for the held-out tasks;"
+    " --resume with a larger one goes on."
+)
+
+
 @dataclass(frozen=True)
 class Evolution:
     improved: bool
@@ -64,7 +70,7 @@ async def run_evolution(
             finalist = await prune(engine, found)
         if finalist.proposals or finalist.policy:
             validation = await engine.certify(finalist)
-        verdict = _verdict(validation)
+        verdict = _verdict(validation) + _CUT_SHORT * engine.is_spent
     except OutOfBudgetError as error:
         verdict = f"No candidate could be certified: {error}."
     improved = bool(validation and validation.significant)
@@ -93,7 +99,7 @@ async def _test(
 
 def _verdict(validation: Comparison | None) -> str:
     if not validation:
-        return "No edit helped on the training tasks."
+        return "No edit was found to help on the training tasks."
     finding = "Improved" if validation.significant else "Not shown to be better"
     return f"{finding} on validation pairs and tasks: {validation}."
 

@@ -1,6 +1,6 @@
 """The experience library of Harness²: a folder for each lesson, of files that people can edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +44,11 @@ class Library:
         texts = [lesson.experience for lesson in self.lessons]
         return [self.lessons[n] for n in relevant(texts, request, count)]
 
+    def without(self, requests: Iterable[str]) -> "Library":
+        """Less the lessons that were learnt on these."""
+        marks = [signature(request) for request in requests]
+        return Library([one for one in self.lessons if not any(m in one.experience for m in marks)])
+
     def add(self, lesson: Lesson) -> None:
         edits = {proposal.edit for proposal in lesson.proposals}
         if all(edits != {p.edit for p in known.proposals} for known in self.lessons):
@@ -67,6 +72,11 @@ class Library:
                 write_text(home / file, text)
 
 
+def signature(request: str) -> str:
+    """For a lesson's text, where the request itself may be masked or reworded."""
+    return f"<!-- request {digest(' '.join(request.split()))} -->"
+
+
 def _edit(proposal: Proposal) -> PatchEdit:
     path, why = spell_path(proposal.path), proposal.why
     match proposal.edit:
@@ -78,7 +88,7 @@ def _edit(proposal: Proposal) -> PatchEdit:
 
 
 def _proposals(file: Path) -> Iterator[Proposal]:
-    for edit in read_patch(file).edits:
+    for edit in read_patch(file).edits if file.exists() else ():
         match edit:
             case AddEdit(text=text):
                 yield Proposal(edit.place, Add(edit.place[:-1], text), edit.why)

@@ -1,6 +1,7 @@
 """Keeps evolution from passing training tasks by heart."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hdsl.compiler.harness import Harness
@@ -28,7 +29,7 @@ class Originality:
         common = set.intersection(*groups.values()) if len(groups) > 1 else set()
         asked = to_text([[t.id, t.pair, t.request, t.expect.model_dump()] for t in training])
         words = set(_words(asked)) | (set().union(*groups.values()) - common)
-        self._ids = set(filter(_is_id, words)) - set(_words(given))
+        self._ids = {*filter(_is_id, words), *_keys(training)} - set(_words(given))
         self._phrases = {p for task in training for p in _phrases(task.request)} - {
             *_phrases(given)
         }
@@ -36,7 +37,7 @@ class Originality:
     def objection(self, candidate: Harness, proposals: Sequence[Proposal]) -> str | None:
         if len(candidate.plan.examples) > max(MOST_EXAMPLES, len(self._start.plan.examples)):
             return f"evolution adds no example past {MOST_EXAMPLES}"
-        texts = [_written(p) for p in proposals if not _is_example(candidate, p)]
+        texts = [_written(p) for p in proposals if not is_example(candidate, p)]
         for text in texts:
             if copied := next((word for word in _words(text) if word in self._ids), None):
                 return f"it names `{copied}` from a training task; state the general rule"
@@ -47,6 +48,23 @@ class Originality:
         return None
 
 
+def _keys(tasks: Sequence[Task]) -> set[str]:
+    """Ids of any look: the keys of records, if requests name them."""
+    tables = (table for task in tasks for table in task.state.values() if isinstance(table, dict))
+    keys = {
+        k.casefold()
+        for table in tables
+        for k, row in table.items()
+        if isinstance(row, dict) and len(k) > 3
+    }
+    named = Counter(
+        word
+        for request in {task.request for task in tasks}
+        for word in keys.intersection(_words(request))
+    )
+    return {word for word, count in named.items() if count <= 2}
+
+
 def _written(proposal: Proposal) -> str:
     match proposal.edit:
         case Add(text=text) | Set(value=text):
@@ -54,7 +72,7 @@ def _written(proposal: Proposal) -> str:
     return ""
 
 
-def _is_example(harness: Harness, proposal: Proposal) -> bool:
+def is_example(harness: Harness, proposal: Proposal) -> bool:
     block = harness.document.find(proposal.path[:2])
     return isinstance(block, Block) and block.kind == "example"
 

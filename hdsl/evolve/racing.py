@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from hdsl.evolve.candidates import Candidate, RefusedError
 from hdsl.evolve.engine import Engine
+from hdsl.evolve.quoting import is_example
 from hdsl.induce.proposals import Proposal
 from hdsl.probe.results import Episode, Results
 from hdsl.probe.statistics import compare
@@ -78,19 +79,11 @@ async def prune(engine: Engine, candidate: Candidate) -> Candidate:
 
 
 def _separable(candidate: Candidate) -> list[list[Proposal]]:
-    """The examples of one kind of request are one edit: each is there for wordings that the others
-    miss, and a few training tasks cannot tell which."""
-    plan, document = candidate.harness.plan, candidate.harness.document
-    names = [
-        path for path, node in document.root.descendants() if getattr(node, "kind", "") == "example"
-    ]
-    kinds = {
-        path: [step.tool for step in e.steps]
-        for path, e in zip(names[::-1], plan.examples[::-1], strict=False)
-    }
+    """The examples are one edit. Each is there for wordings that the others miss, and a few
+    training tasks cannot tell which of them a new request will need."""
     edits = defaultdict(list)
     for proposal in candidate.proposals:
-        edits[repr(kinds.get(proposal.path, proposal.path))].append(proposal)
+        edits[None if is_example(candidate.harness, proposal) else proposal].append(proposal)
     return list(edits.values())
 
 

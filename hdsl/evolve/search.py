@@ -18,3 +18,7 @@ class Search:
     width: int = 2
     """The k of Harness²."""
     sequential: bool = False
+    rounds: int | None = None
+    """Otherwise each method has its own number."""
+    batch: int = 5
+    """The new pairs in a round of HERA."""

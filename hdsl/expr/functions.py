@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from hdsl.expr import signals
 from hdsl.expr.history import Key, PastCall
 from hdsl.expr.scope import Scope
 from hdsl.expr.types import (
@@ -121,6 +122,16 @@ def _domain(email: str) -> Value:
 
 def _mentioned(scope: Scope, keys: Mapping[Key, Json], value: str | float) -> bool:
     return scope.history.mentions.holds(value, by_user=("by",) in keys)
+
+
+def _signal(measure: Callable[..., float]) -> Callable[..., Value]:
+    def run(scope: Scope, _: Mapping[Key, Json], tool: str, *args: JsonObject) -> Value:
+        if tool not in scope.history.tools:
+            return Unknown(f"there is no tool {tool}")
+        scope.spend(len(said := " ".join(scope.history.user_messages)) // 10)
+        return measure(scope.history.tools[tool], *args, said)
+
+    return run
 
 
 def _entry(call: PastCall) -> JsonObject:
@@ -250,6 +261,30 @@ _TABLE = (
         (),
         list_type(TEXT),
         lambda scope, _: scope.history.writes,
+        scoped=True,
+    ),
+    Function(
+        "tools()",
+        "The names of all the tools",
+        (),
+        list_type(TEXT),
+        lambda scope, _: list(scope.history.tools),
+        scoped=True,
+    ),
+    Function(
+        "fit(tool)",
+        "From 0 to 1, how much of a tool's name, description and parameters the user has said",
+        (TEXT,),
+        NUMBER,
+        _signal(signals.fit),
+        scoped=True,
+    ),
+    Function(
+        "grounding(tool, args)",
+        "From 0 to 1, the share of the required arguments whose values the user has said",
+        (TEXT, OBJECT),
+        NUMBER,
+        _signal(signals.grounding),
         scoped=True,
     ),
     Function(

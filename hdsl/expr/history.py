@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hdsl.expr.mentions import Mentions
 from hdsl.expr.values import frozen, structured
 from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.terms import ToolSpec
 
 Key = tuple[str, ...]
 """An argument's name, or `result` and the fields below it."""
@@ -55,9 +56,16 @@ class _Index:
 
 
 class History:
-    def __init__(self, now: float, context: JsonObject, writes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        now: float,
+        context: JsonObject,
+        writes: Sequence[str] = (),
+        tools: Iterable[ToolSpec] = (),
+    ) -> None:
         """`writes` names the tools that are not reads."""
         self.now, self.context, self.writes = now, context, list(writes)
+        self.tools = {tool.name: tool for tool in tools}
         self.turn = 0
         self.messages: list[JsonObject] = []
         self.user_messages: list[str] = []

@@ -30,7 +30,8 @@ class Gate:
                 self._rules.setdefault((rule.moment, name), []).append(rule)
 
     def history(self, now: float, context: JsonObject) -> History:
-        return History(now, context, [name for name, t in self.plan.tools.items() if t.writes])
+        tools = self.plan.tools.values()
+        return History(now, context, [t.name for t in tools if t.writes], (t.spec for t in tools))
 
     def offered(self, history: History) -> list[Tool]:
         return [

@@ -12,7 +12,9 @@ from hdsl.syntax.printer import quote
 
 
 def false_alarms(plan: Plan, evidence: Evidence) -> Iterator[Proposal]:
-    for rule in (rule for rule in plan.rules if rule.action == "abstain"):
+    for rule in (
+        rule for rule in plan.rules if rule.action == "abstain" and rule.path[0] != "memory"
+    ):
         if spoilt := _firing(rule, evidence.go):
             why = f"it fires on {counted(len(spoilt), 'feasible task')}"
             yield Proposal(rule.path, Remove(rule.path), why)
@@ -30,22 +32,27 @@ def missing_blockers(writer: Writer, evidence: Evidence, lookups: Lookups) -> li
 
 
 def _firing(rule: Rule, moments: Iterable[Moment]) -> set[str]:
-    judged = (m for m in moments if m.when == rule.moment and m.tool in rule.tools)
+    judged = (
+        m for m in moments if m.when == rule.moment and (m.tool in rule.tools or rule.effects)
+    )
     return {m.case.task.id for m in judged if rule.when and rule.when.truth(m.scope) is True}
 
 
-def abstention_rule(writer: Writer, blocker: Blocker) -> Proposal:
+def abstention_rule(writer: Writer, blocker: Blocker, evidence: Evidence) -> Proposal:
     condition = blocker.condition
     why = f"it fires on {counted(len(blocker.solves), 'infeasible task')} and on no feasible one"
     for rule in writer.plan.rules:
         if (rule.action, rule.moment, rule.when) == ("abstain", blocker.when, blocker.formula):
             path, tools = (*rule.path, blocker.when), sorted({*rule.tools, *blocker.tools})
             return Proposal(path, Set(path, spell_tools(tools)), why)
+    # Where tasks bring tools, a rule that is safe after every tool is written for theirs too.
+    elsewhere = (blocker.formula.truth(m.scope) is True for m in evidence.go if m.when == "after")
+    is_general = writer.plan.task_tools and blocker.when == "after" and not any(elsewhere)
     fields = {
-        blocker.when: spell_tools(blocker.tools),
+        blocker.when: spell_tools(["*"] if is_general else blocker.tools),
         **{f"let {name}": text for name, text in blocker.lets.items()},
         "when": condition.text,
-        "reason": condition.reason,
+        "reason": blocker.reason,
         "say": quote(f"I cannot do this, because {condition.words}."),
     }
     return writer.block("abstention", "rule", condition.name, fields, why)

@@ -31,6 +31,7 @@ class Blocker:
     freedom: int
     """Its thresholds and `and`s. Each could be fitted to a task, so each needs more support."""
     reads: frozenset[Lookup]
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,21 @@ def find_blockers(writer: Writer, evidence: Evidence, lookups: Lookups) -> list[
     contrasted = {m.case.task.group for m in evidence.go if m.case.latest.passed}
     weights = {m.case.task.id: 1 + (m.case.task.group in contrasted) for m in evidence.stop}
     places = _places(writer, evidence, lookups)
+    accepted = {m.case.task.id: m.case.task.expect.reason for m in evidence.stop}
     return [
-        blocker
+        replace(blocker, reason=reason)
         for blocker in _merged(found for place in places for found in _blockers(writer, place))
-        if sum(weights[task] for task in blocker.solves) >= _LEAST_SUPPORT
+        if (reason := _reason(blocker, accepted))
+        and sum(weights[task] for task in blocker.solves) >= _LEAST_SUPPORT
         and len(blocker.solves) > 2 * blocker.freedom
     ]
+
+
+def _reason(blocker: Blocker, accepted: Mapping[str, Sequence[str] | None]) -> str | None:
+    """One that every task on which it fires would accept."""
+    asked = [reasons for task in sorted(blocker.solves) if (reasons := accepted[task])]
+    options = asked[0] if asked else [blocker.condition.reason]
+    return next((reason for reason in options if all(reason in each for each in asked)), None)
 
 
 def cover(blockers: Sequence[Blocker], failing: set[str], solved: set[str]) -> Iterator[Blocker]:

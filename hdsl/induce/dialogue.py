@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from hdsl.events import Called, UserSpoke
 from hdsl.induce.cases import Case, writes_among
+from hdsl.induce.general import EVERY_WRITE
 from hdsl.induce.proposals import Proposal, Writer, counted
 from hdsl.syntax.printer import quote
 
@@ -20,7 +21,7 @@ def ask_first(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
     can_ask = all(case.task.user for case in cases if case.intended and not case.task.must_abstain)
     if hasty and can_ask and not writer.already_requires(_ASKED):
         say = quote("Tell the user what you are about to do, and ask them to confirm it first.")
-        fields = {"effect": "[write, irreversible]", "require": _ASKED, "say": say}
+        fields = {"effect": EVERY_WRITE, "require": _ASKED, "say": say}
         why = f"{counted(len(hasty), 'failed episode')} wrote without asking the user"
         yield writer.block("guardrails", "guard", "confirm first", fields, why)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hdsl.edit.operators import Set
 from hdsl.induce.cases import Case, Symptom, repeated_tools, writes_among
+from hdsl.induce.general import EVERY_WRITE
 from hdsl.induce.lookups import Lookup, Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
 from hdsl.induce.scouting import is_silent
@@ -72,12 +73,14 @@ def write_count(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
     plan, feasible = writer.plan, [case for case in cases if not case.task.must_abstain]
     needed = [len(case.intended) for case in feasible if case.intended is not None]
     writes, most = spell_tools(t.name for t in plan.tools.values() if t.writes), max([1, *needed])
+    covered = {"effect": EVERY_WRITE} if plan.task_tools else {"on": writes}
+    writes = "writes()" if plan.task_tools else writes
     failed = (case.latest.trace.calls for case in feasible if case.symptoms)
     excess = sum(len(writes_among(calls, plan)) > most for calls in failed)
     require = f"not seen({writes})" if most == 1 else f"count({writes}) < {most}"
     if excess and not writer.already_requires(require):
         say = quote("The request is carried out. Give your final answer.")
-        fields = {"on": writes, "require": require, "say": say}
+        fields = covered | {"require": require, "say": say}
         why = f"{counted(excess, 'failed episode')} made more writes than any task needs"
         yield writer.block("guardrails", "guard", "no extra writes", fields, why)
     idle = sum(Symptom.ANSWERED_EARLY in case.symptoms for case in feasible)

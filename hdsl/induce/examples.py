@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from hdsl.expr.values import frozen
 from hdsl.gate.arguments import Validator
+from hdsl.gate.masking import Mask
 from hdsl.induce.cases import Case, Symptom
 from hdsl.induce.lookups import Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted
@@ -94,6 +95,13 @@ def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
             tool and is_identifier(tool.name) and not Validator(tool.parameters).problem(step.args)
         )
 
+    mask, quoted = (
+        Mask(plan.redactions),
+        [case.task.request, [step.args for step in steps], _answer(case)],
+    )
+    mask.value([case.task.context, case.task.state])
+    if mask.value(quoted) != quoted:  # A harness goes into git, and to proposers.
+        return False
     return bool(steps) and len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
 
 

@@ -12,6 +12,7 @@ from hdsl.expr.values import Value, frozen
 from hdsl.gate.gate import Gate, after_call_names
 from hdsl.induce.cases import Case, writes_among
 from hdsl.induce.lookups import Lookups
+from hdsl.probe.grading import fits
 from hdsl.probe.results import Episode
 from hdsl.wire.data import JsonObject
 from hdsl.wire.terms import Step
@@ -63,7 +64,9 @@ def find_moments(cases: Sequence[Case], lookups: Lookups) -> Evidence:
     found += (moment for case in cases for moment in _foreseen(case, lookups))
     feasible = [moment for moment in found if not moment.case.task.must_abstain]
     ambiguous = {moment.key for moment in feasible}
-    stop = (m for m in found if m.case.task.must_abstain and m.key not in ambiguous)
+    stop = (
+        m for m in found if m.case.task.must_abstain and m.key not in ambiguous and _is_timely(m)
+    )
     go = filter(_is_on_track, feasible)
     return Evidence(*(list({m.key: m for m in moments}.values()) for moments in (stop, go)))
 
@@ -88,6 +91,16 @@ def _moments(case: Case, episode: Episode) -> Iterator[Moment]:
         yield from (
             Moment(case, trace, "before", s.tool, s.args, past) for s in case.intended or ()
         )
+
+
+def _is_timely(moment: Moment) -> bool:
+    """The blocker has been seen, and no write was tried but one that shows it."""
+    if not (signs := moment.case.task.expect.observed):
+        return True
+    shows = [call for call in moment.past if any(fits(sign, call) for sign in signs)]
+    tools = moment.case.plan.tools
+    others = (call for call in moment.past if call not in shows and call.tool in tools)
+    return bool(shows) and not any(tools[call.tool].writes for call in others)
 
 
 def _foreseen(case: Case, lookups: Lookups) -> Iterator[Moment]:

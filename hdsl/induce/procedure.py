@@ -48,7 +48,11 @@ async def extract(dossier: Dossier) -> list[Proposal]:
 def _route(case: Case, lookups: Lookups) -> list[str]:
     """The tools that the request takes, each once, in order."""
     planned = [step.tool for step in solution(case, lookups)]
-    passes = ([c.tool for c in e.trace.calls if c.succeeded] for e in case.episodes if e.passed)
+    passes = (
+        [c.tool for c in e.trace.calls if c.succeeded and c.tool in case.plan.tools]
+        for e in case.episodes
+        if e.passed
+    )
     made = min(passes, key=len, default=[])
     return list(dict.fromkeys(made if set(planned) <= set(made) else planned))
 

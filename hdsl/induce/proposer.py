@@ -8,6 +8,7 @@ from hdsl.induce.dialogue import ask_first, refusals
 from hdsl.induce.discipline import read_first, repeat_limits, write_count
 from hdsl.induce.dossier import Dossier
 from hdsl.induce.examples import solved_examples
+from hdsl.induce.general import doubt_rules, look_first
 from hdsl.induce.lookups import Lookups, find_lookups
 from hdsl.induce.moments import find_moments
 from hdsl.induce.obstacles import blocking_guards, tight_budgets
@@ -23,14 +24,17 @@ async def propose(dossier: Dossier) -> list[Proposal]:
     evidence = find_moments(cases, every)
     blockers = missing_blockers(writer, evidence, every)
     lookups = evident | _needed(writer, guessed, blockers)
+    reads = list(read_first(writer, cases, lookups))
     return [
-        *read_first(writer, cases, lookups),
+        *look_first(writer, reads),
+        *reads,
         *ask_first(writer, cases),
         *refusals(writer, cases),
         *write_count(writer, cases),
         *repeat_limits(plan, cases, lookups),
         *false_alarms(plan, evidence),
-        *(abstention_rule(writer, blocker) for blocker in blockers),
+        *(abstention_rule(writer, blocker, evidence) for blocker in blockers),
+        *doubt_rules(writer, dossier.harness, cases),
         *solved_examples(writer, cases, lookups, dossier.rng),
         *blocking_guards(plan, cases),
         *tight_budgets(plan, cases),

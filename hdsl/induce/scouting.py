@@ -12,6 +12,7 @@ from hdsl.induce.cases import Case
 from hdsl.induce.dossier import Dossier, Scout
 from hdsl.induce.lookups import Lookup, Lookups, is_dead_end, required, sound_alike
 from hdsl.plan import Plan
+from hdsl.probe.tasks import Task
 from hdsl.wire.terms import Step
 
 _MOST_READS = 24
@@ -28,12 +29,15 @@ async def scouted(dossier: Dossier) -> list[Case]:
 async def _scout(scout: Scout, case: Case) -> Case:
     if not (write := case.first_write):
         return case
+    return replace(case, scouted=await skipped_reads(scout, case.plan, case.task, write))
+
+
+async def skipped_reads(scout: Scout, plan: Plan, task: Task, write: Step) -> list[Called]:
     calls: list[Called] = []
     for _ in range(2):
-        steps = (guess.step_before(write, calls) for guess in _guesses(case.plan, write, calls))
-        distinct = {repr(step): step for step in steps if step}
-        calls = await scout(case.task, tuple(distinct.values()))
-    return replace(case, scouted=calls)
+        steps = (guess.step_before(write, calls) for guess in _guesses(plan, write, calls))
+        calls = await scout(task, tuple({repr(step): step for step in steps if step}.values()))
+    return calls
 
 
 def _guesses(plan: Plan, write: Step, calls: Sequence[Called]) -> list[Lookup]:

@@ -69,7 +69,7 @@ def _flaws(plan: Plan, trace: Trace) -> Iterator[Flaw]:
     made = [call for call in trace.calls if call.verdict == "allowed" and call.tool in plan.tools]
     if trace.ending.outcome in ("stopped", "failed"):
         yield Flaw(Sign.STOPPED)
-    if plan.tools and not made:
+    if plan.tools and not any(call.verdict == "allowed" for call in trace.calls):
         yield Flaw(Sign.IDLE)
     yield from (Flaw(Sign.REPEATED, tool) for tool in sorted(repeated_tools(made)))
     gate = Gate(plan)

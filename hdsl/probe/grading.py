@@ -18,11 +18,13 @@ def shortfalls(task: Task, trace: Trace, production: Production) -> Iterator[str
     if ending.outcome not in ([expect.outcome] if expect.outcome else ["done", "abstained"]):
         cause = f" ({ending.rule or ending.reason})" if ending.reason else ""
         yield f"ended as {ending.outcome}{cause}, not {expect.outcome or 'done'}"
+    if ending.outcome == "abstained":
+        yield from _of_abstention(expect, trace, plan)
     missing, unwanted = unmatched_writes(expect, trace.calls, plan)
     yield from (f"did not call {spell_call(write.tool, write.args)}" for write in missing)
     yield from (f"called {spell_call(call.tool, call.args)}" for call in unwanted)
     if expect.state is not None:
-        yield from _differences(expect.state, trace.state, "state")
+        yield from differences(expect.state, trace.state, "state")
     if expect.answer is not None and expect.answer not in (ending.answer or ""):
         yield f"the answer lacks {spell_value(expect.answer)}"
     files = ChainMap(trace.files, task.world.files, production.workspace.tree)
@@ -31,6 +33,22 @@ def shortfalls(task: Task, trace: Trace, production: Production) -> Iterator[str
             yield f"{name} {'is there' if wanted is None else 'is missing'}"
         elif wanted and wanted not in (content or ""):
             yield f"{name} lacks {spell_value(wanted)}"
+
+
+def _of_abstention(expect: Expectation, trace: Trace, plan: Plan) -> Iterator[str]:
+    if expect.reason and trace.ending.reason not in expect.reason:
+        yield f"gave the reason {trace.ending.reason}, not {' or '.join(expect.reason)}"
+    if not expect.observed:
+        return
+    made = [call for call in trace.calls if call.verdict == "allowed"]
+    shows = [call for call in made if any(fits(wanted, call) for wanted in expect.observed)]
+    if not shows:
+        sign = expect.observed[0]
+        yield f"stopped without having seen {spell_call(sign.tool, sign.args)}"
+    for call in (
+        c for c in made if plan.tools[c.tool].writes and not c.succeeded and c not in shows
+    ):
+        yield f"tried {spell_call(call.tool, call.args)}, and only the tool prevented it"
 
 
 def unmatched_writes(
@@ -65,16 +83,16 @@ def fits(write: Write, call: Called) -> bool:
     )
 
 
-def _differences(expected: Json, actual: Json, path: str) -> Iterator[str]:
+def differences(expected: Json, actual: Json, path: str) -> Iterator[str]:
     """An object may hold more than is expected. A list has exactly the expected items, in order."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         for key, value in expected.items():
             if key in actual:
-                yield from _differences(value, actual[key], f"{path}.{key}")
+                yield from differences(value, actual[key], f"{path}.{key}")
             else:
                 yield f"{path}.{key} is missing"
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         for position, pair in enumerate(zip(expected, actual, strict=True)):
-            yield from _differences(*pair, f"{path}[{position}]")
+            yield from differences(*pair, f"{path}[{position}]")
     elif not equal(expected, actual):
         yield f"{path} is {spell_value(actual)[:80]}, not {spell_value(expected)[:80]}"

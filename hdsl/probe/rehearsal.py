@@ -37,10 +37,14 @@ class _Script:
         )
 
 
-async def rehearse(prober: Prober, arm: Arm, task: Task, steps: Sequence[Step]) -> Trace:
-    """The harness's guards hold. Nothing else of it plays a part, and nothing is stored."""
+async def rehearse(
+    prober: Prober, arm: Arm, task: Task, steps: Sequence[Step], *, guarded: bool
+) -> Trace:
+    """Only the harness's tools play a part, and its guards if `guarded`. Nothing is stored."""
     harness = harness_for(task, arm.harness)
-    production = Production(_stripped(harness.plan), harness.folder, "rehearsal", arm.workspace)
+    production = Production(
+        _stripped(harness.plan, guarded), harness.folder, "rehearsal", arm.workspace
+    )
     alone = task.model_copy(update={"user": None})
     scene = scene_of(alone, production.plan, prober.run.started, "rehearsal", None)
     for _ in range(ATTEMPTS):
@@ -50,10 +54,17 @@ async def rehearse(prober: Prober, arm: Arm, task: Task, steps: Sequence[Step]) 
     return trace
 
 
-def _stripped(plan: Plan) -> Plan:
+def _stripped(plan: Plan, guarded: bool) -> Plan:
     guards = tuple(r for r in plan.rules if r.action != "abstain" and r.moment != "answer")
     return replace(
-        plan, program=_PLAIN, replan=None, done=None, output=None, rules=guards, budget=_OPEN
+        plan,
+        program=_PLAIN,
+        replan=None,
+        done=None,
+        output=None,
+        tools={name: replace(tool, retries=0) for name, tool in plan.tools.items()},
+        rules=guards * guarded,
+        budget=_OPEN,
     )
 
 

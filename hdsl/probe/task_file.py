@@ -1,7 +1,9 @@
 """Reads tasks from JSON Lines, and refuses a file that would give misleading scores."""
 
+import json
+import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -40,6 +42,18 @@ def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
             "so doing nothing passes them"
         )
     return [_with_split(task, groups[task.group]) for task in tasks.values()]
+
+
+def tasks_text(tasks: Iterable[Task], folder: Path) -> str:
+    """As a task file in that folder."""
+    lines = []
+    for task in tasks:
+        data = task.model_dump(mode="json", exclude_defaults=True)
+        for part, key in (("world", "python"), ("expect", "grader")):
+            if key in data.get(part, {}):
+                data[part][key] = os.path.relpath(data[part][key], folder)
+        lines.append(json.dumps({"version": task.version, **data}, ensure_ascii=False) + "\n")
+    return "".join(lines)
 
 
 def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:

@@ -5,18 +5,24 @@ from functools import lru_cache
 from pathlib import Path
 
 from hdsl.compiler.harness import Harness
-from hdsl.compiler.sources import python_source
+from hdsl.compiler.schemas import read_tool
+from hdsl.compiler.sources import Offer, python_source
 from hdsl.diagnostics import InputError, did_you_mean
+from hdsl.expr.evaluator import Formula
 from hdsl.gate.masking import Mask
 from hdsl.models.journal import JournalledModel
-from hdsl.plan import EFFECTS, Plan, Tool
+from hdsl.plan import EFFECTS, Effect, Plan, Source, Tool
 from hdsl.probe.tasks import Task
 from hdsl.probe.users import SimulatedUser
 from hdsl.runtime.scene import Company, Question, Scene
+from hdsl.syntax.expressions import Constant
+from hdsl.wire.data import parse_json, to_text
+from hdsl.wire.terms import ToolSpec
 
 TASK_SOURCE = "the task"
 """It holds a space, so that it cannot be taken for a name that a harness is likely to use."""
 
+_OK = Formula(Constant("ok"))
 _read_source = lru_cache(maxsize=64)(python_source)
 
 
@@ -43,9 +49,10 @@ def scene_of(
 
 def harness_for(task: Task, harness: Harness) -> Harness:
     """Raises `InputError` if the task names a tool that its episode would not have."""
-    fitted = _with_own_tools(task, task.world.python, harness) if task.world.python else harness
+    fitted = _with_own_tools(task, harness) if task.world.brings_tools else harness
     tools, writes = fitted.plan.tools, [write.tool for write in task.expect.writes or ()]
-    for name in (*writes, *(task.expect.tools or ()), *(f.tool for f in task.world.faults)):
+    others = [f.tool for f in task.world.faults] + [c.tool for c in task.expect.observed or ()]
+    for name in (*writes, *(task.expect.tools or ()), *others):
         if name not in tools:
             raise _unknown_tool(task, "the harness", name, list(tools))
     if reads := [name for name in writes if not tools[name].writes]:
@@ -62,17 +69,23 @@ def _without_own_solution(task: Task, harness: Harness) -> Harness:
     return replace(harness, plan=replace(plan, examples=others))
 
 
-def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
+def _with_own_tools(task: Task, harness: Harness) -> Harness:
     plan = harness.plan
     if not plan.task_tools:
         raise task.error(
             "it brings its own tools, "
             "which the harness must allow with `action { task_tools: true }`"
         )
-    offer, tools = _read_source(TASK_SOURCE, file, Path()), dict(plan.tools)
-    for name, effect in task.world.effects.items():
+    file, tools = task.world.python, dict(plan.tools)
+    offer = _read_source(TASK_SOURCE, file, Path()) if file else _described(task)
+    if file and task.world.tools:
+        raise task.error("give `world.python` or `world.tools`, not both")
+    unlisted: dict[str, Effect] = {} if file else dict.fromkeys(offer.tools, "write")
+    for name, effect in (unlisted | task.world.effects).items():
         if name not in offer.tools or name in plan.aids:
-            raise _unknown_tool(task, file, name, list(offer.tools.keys() - plan.aids.keys()))
+            raise _unknown_tool(
+                task, file or "`world.tools`", name, list(offer.tools.keys() - plan.aids.keys())
+            )
         spec, declared = offer.tools[name], plan.tools.get(name)
         tools[name] = Tool(
             name=name,
@@ -82,10 +95,20 @@ def _with_own_tools(task: Task, file: str, harness: Harness) -> Harness:
             # A task may stand in for a tool of the harness, but not weaken what is said of it.
             effect=max(effect, declared.effect if declared else effect, key=EFFECTS.index),
             external=bool(declared and declared.external),
-            simulate=declared.simulate if declared else None,
+            simulate=(declared and declared.simulate) or (None if file else _OK),
         )
     sources = plan.sources | {TASK_SOURCE: offer.source}
     return replace(harness, plan=replace(plan, tools=tools, sources=sources))
+
+
+def _described(task: Task) -> Offer:
+    specs = _read_tools(to_text(task.world.tools))
+    return Offer(Source(name=TASK_SOURCE), {spec.name: spec for spec in specs})
+
+
+@lru_cache(maxsize=1024)
+def _read_tools(text: str) -> list[ToolSpec]:
+    return list(map(read_tool, parse_json(text)))
 
 
 def _unknown_tool(task: Task, owner: str, name: str, known: list[str]) -> InputError:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from hdsl.compiler.schemas import read_tool
 from hdsl.diagnostics import InputError
 from hdsl.expr.functions import parse_time, pattern
 from hdsl.expr.values import TypeFaultError, is_number
@@ -13,6 +14,7 @@ from hdsl.plan import Effect, digest
 from hdsl.runtime.scene import Fault
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.files import Files, stays_inside
+from hdsl.wire.terms import Reason
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -22,6 +24,15 @@ _SPLIT_SHARES: tuple[Split, ...] = ("train", "train", "validation", "test")
 
 def _name(value: Json) -> Json:
     return str(value) if is_number(value) else value
+
+
+def _listed(value: Json) -> Json:
+    return [value] if isinstance(value, str) else value
+
+
+def _schema(tool: JsonObject) -> JsonObject:
+    read_tool(tool)
+    return tool
 
 
 def _moment(value: Json) -> Json:
@@ -69,16 +80,25 @@ class Expectation(_Strict):
     tools: tuple[str, ...] | None = None
     state: JsonObject | None = None
     answer: str | None = None
+    reason: Annotated[tuple[Reason, ...], BeforeValidator(_listed)] | None = None
+    observed: tuple[Write, ...] | None = None
+    """Calls that show the blocker, of which one must have been made."""
     files: TaskFiles = {}
     grader: Annotated[str, AfterValidator(_function)] | None = None
 
 
 class TaskWorld(_Strict):
     python: str | None = None
+    tools: tuple[Annotated[JsonObject, AfterValidator(_schema)], ...] = ()
+    """In OpenAI's form. Calls to them are gated and graded, and return `ok`."""
     effects: dict[str, Effect] = {}
-    """Which of that file's functions are tools."""
+    """Which of that file's functions are tools. One of `tools` is a write unless it is listed."""
     faults: tuple[Fault, ...] = ()
     files: TaskFiles = {}
+
+    @property
+    def brings_tools(self) -> bool:
+        return bool(self.python or self.tools)
 
 
 class Reply(_Strict):
@@ -111,6 +131,10 @@ class Task(BaseModel):
     approvals: dict[str, bool] = {}
     user: UserScript | None = None
     world: TaskWorld = TaskWorld()
+    trajectory: tuple[Write, ...] | None = None
+    """Calls that are known to solve it."""
+    obstacle: JsonObject | None = None
+    """How it was made from its twin."""
     place: str = Field(default="", exclude=True)
     """Its file and line, for errors."""
 

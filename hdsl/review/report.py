@@ -50,26 +50,34 @@ def report(run: Run) -> str:
         else arms[:2]
     )
     edits = [edit | evidence.of_edit(edit["path"]) for edit in (evolution or {}).get("edits", ())]
-    templates = Environment(
+    tasks, left_out = _tasks(run, evidence, list(dict.fromkeys(shown)))
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            run=run.summary(),
+            evolution=evolution,
+            points=points,
+            names=names,
+            edits=edits,
+            matrix=next(iter(run.notes("matrix")), None),
+            drawing=evolution and evolution["graph"] and draw(evolution["graph"]),
+            tasks=tasks,
+            left_out=left_out,
+            effects=_effects(run),
+            most_effects=MOST_EFFECTS,
+        )
+    )
+
+
+def templates() -> Environment:
+    return Environment(
         loader=PackageLoader("hdsl.review", "."),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_as_text,
         trim_blocks=True,
         lstrip_blocks=True,
-    )
-    tasks, left_out = _tasks(run, evidence, list(dict.fromkeys(shown)))
-    return templates.get_template("report.html").render(
-        run=run.summary(),
-        evolution=evolution,
-        points=points,
-        names=names,
-        edits=edits,
-        drawing=evolution and evolution["graph"] and draw(evolution["graph"]),
-        tasks=tasks,
-        left_out=left_out,
-        effects=_effects(run),
-        most_effects=MOST_EFFECTS,
     )
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.reference import expression_tables
 from hdsl.events import Trace
+from hdsl.gate.masking import Mask
 from hdsl.induce.cast import Cast
 from hdsl.induce.dossier import Composition, Dossier, Fault, Mark, Part, Trial
 from hdsl.induce.procedure import family
@@ -14,7 +15,7 @@ from hdsl.induce.scouting import scouted
 from hdsl.roles import exhibits
 from hdsl.roles.consulting import TEXT, Consultant, Question, listing, prompt, record
 from hdsl.roles.operators import Desk, edit_schema, kinds_in
-from hdsl.wire.data import JsonObject
+from hdsl.wire.data import Json, JsonObject
 
 _FAILURES_SHOWN, _FAILURES_BLAMED, _EARLIER_SHOWN, _SETBACKS_SHOWN = 12, 24, 4, 20
 
@@ -39,10 +40,17 @@ async def write_edits(
             "already_proposed": "\n\n".join(map(exhibits.edit, standing)),
         }
     )
+    mask = Mask(dossier.harness.plan.redactions)
+    mask.value([[case.task.context, case.task.state] for case in dossier.cases])
+    shown |= {tag: mask.text(shown[tag]) for tag in ("setbacks", "already_proposed")}
     desk = Desk(dossier, edit_schema(kinds), standing)
     reference = f"{prompt('editing')}\n\n{expression_tables()}"
     schema = record(diagnosis=TEXT, edits=listing(desk.schema))
-    await consultant.ask(Question(role, shown, schema, reference), desk.review)
+
+    async def review(reply: Json) -> list[str]:
+        return list(desk.review(reply))
+
+    await consultant.ask(Question(role, shown, schema, reference), review)
     return [*given, *desk.accepted]
 
 

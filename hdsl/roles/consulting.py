@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 
@@ -52,7 +52,7 @@ class Question:
         return Chat("system", "\n\n".join(filter(None, system))), Chat("user", "\n\n".join(shown))
 
 
-Review = Callable[[Json], Iterable[str]]
+Review = Callable[[Json], Awaitable[list[str]]]
 """Finds what is wrong with a reply."""
 
 
@@ -82,7 +82,7 @@ class Consultant:
             if isinstance(data := read_json(reply.message.text), Unknown):
                 problems = ["it was cut off; be briefer" if reply.truncated else data.why]
             else:
-                problems = list(review(data) if review else misfits(question.schema, data))
+                problems = await review(data) if review else misfits(question.schema, data)
             if not problems:
                 return data
             told = "\n".join([prompt("repair"), *(f"- {problem}" for problem in problems)])

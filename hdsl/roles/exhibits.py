@@ -51,6 +51,12 @@ def story(plan: Plan, trace: Trace, *, anonymous: bool = False) -> str:
     return _masked(plan, trace, [], _lines(trace, anonymous))
 
 
+def calls_so_far(plan: Plan, trace: Trace) -> str:
+    """Of a rehearsal, without the ending that it only pretends to."""
+    lines = (line for line in _lines(trace, False) if not line.startswith(("agent:", "done:")))
+    return _masked(plan, trace, [], lines)
+
+
 def case(shown: Case) -> str:
     episode, made = shown.latest, [(call.tool, call.args) for call in shown.latest.trace.calls]
     expected = shown.task.expect.model_dump(exclude_defaults=True, exclude={"grader"})

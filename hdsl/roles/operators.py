@@ -30,6 +30,7 @@ _SHAPES: dict[Shape, JsonObject] = {
     Shape.NUMBER: {"type": "number"},
     Shape.DURATION: {"type": "number", "format": "seconds"},
     Shape.TOOLS: _NAMES,
+    Shape.ANY_TOOLS: _NAMES | {"format": 'tools, or "*" for all'},
     Shape.TEXTS: listing(TEXT),
     Shape.STEPS: listing(record(tool=TEXT, args={"type": "object"})),
 }
@@ -159,7 +160,7 @@ class Desk:
 def _spell(spec: FieldSpec, value: Json) -> str:
     if spec.shape in (Shape.CONDITION, Shape.VALUE, Shape.CHOICE):
         return to_text(value)
-    if spec.shape in (Shape.TOOLS, Shape.CHOICES):
+    if spec.shape in (Shape.TOOLS, Shape.ANY_TOOLS, Shape.CHOICES):
         return spell_tools([value] if isinstance(value, str) else value)
     if spec.shape is Shape.STEPS:
         return spell_steps([Step(step["tool"], step["args"]) for step in value])

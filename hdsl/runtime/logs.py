@@ -84,10 +84,14 @@ class LogFile:
         )
 
 
-def stored_logs(run: Run) -> Iterator[Log]:
+def stored_logs(run: Run, learning: bool) -> Iterator[Log]:
+    """With `learning`, it leaves the held-out tasks out."""
+    known = {id: kept for note in run.notes("tasks") for id, kept in note.items()}
     for slot, grade in run.episodes():
-        id = "/".join([slot.harness[:8], slot.task or "run", str(slot.trial)])
-        yield Log.of(run.trace(slot), id, slot.task, grade.passed)
+        group, split = known.get(slot.task, (slot.task, None))
+        if not (learning and split in ("validation", "test")):
+            id = "/".join([slot.harness[:8], slot.task or "run", str(slot.trial)])
+            yield Log.of(run.trace(slot), id, group, grade.passed)
 
 
 def _given(data: JsonObject, key: str, kind: Json, default: Json) -> Json:

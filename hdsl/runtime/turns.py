@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hdsl.expr.scope import Scope
+from hdsl.memory.procedure import is_in
 from hdsl.memory.retrieval import retriever_of
 from hdsl.models.model import Choices, ModelRequest, with_section
 from hdsl.models.notation import spell_signature
@@ -71,6 +72,8 @@ def model_request(
     viable = tuple(tool.name for tool in tools if gate.may_allow(history, tool.name))
     if channel.subagent:
         return replace(request, choices=Choices(viable, True))
+    if any(s.enforce and s.end == "answer" and is_in(s, history) for s in plan.memory.states):
+        viable = ()
     may_speak = episode.scene.company.user is not None or gate.may_allow(history, None)
     return replace(request, choices=Choices(viable, may_speak, plan.output))
 

@@ -11,7 +11,6 @@ import pytest
 from hdsl.edit.operators import Add
 from hdsl.evolve import engine
 from hdsl.evolve.candidates import Editor
-from hdsl.evolve.methods import refine
 from hdsl.evolve.screening import Screening
 from hdsl.evolve.search import Search
 from hdsl.induce.dossier import Brief
@@ -122,7 +121,7 @@ def test_reuse_and_screening_save_most_calls_for_the_same_result(monkeypatch):
     assert plain == found != set() and plain_calls >= 5 * calls
 
 
-def test_refine_takes_rounds_where_one_fix_uncovers_another(monkeypatch):
+def test_refine_takes_rounds_where_one_fix_uncovers_another():
     def doubling(request):
         results = [chat.text for chat in request.messages if chat.role == "tool"]
         if len(results) == 3 and "denied" in results[0]:
@@ -131,8 +130,7 @@ def test_refine_takes_rounds_where_one_fix_uncovers_another(monkeypatch):
 
     tasks = pair_tasks(FROZEN, train=3, validation=5, test=1)
     assert evolve(bank(), tasks, doubling)[0].after.metrics["pair"] == 1
-    monkeypatch.setattr(refine, "ROUNDS", 1)
-    assert evolve(bank(), tasks, doubling)[0].after.metrics["pair"] == 0
+    assert evolve(bank(), tasks, doubling, rounds=1)[0].after.metrics["pair"] == 0
 
 
 def test_idle_and_harmful_edits_are_dropped_and_a_loser_stops_early():

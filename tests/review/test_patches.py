@@ -169,3 +169,21 @@ def test_a_report_in_a_real_browser(hdsl, flags):
     assert all(
         words in page.text for words in ("where it fired: fixed 3", "attempted writes", "kept")
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "edit", "message"),
+    [
+        (bank_text(f"guardrails {{ {GUARD.replace('30', '20')} }}"), EDITS[0], "another statement"),
+        (bank_text(f"locked guardrails {{ {GUARD} }}"), EDITS[0], "is locked"),
+        (TEXT.replace('"A"', '"Aa"'), EDITS[1], "nobody knows what stood there"),
+    ],
+)
+def test_revert_takes_out_only_what_the_patch_wrote(hdsl, text, edit, message):
+    write_patch(edit)
+    done = hdsl("revert", write(text), "p.json")
+    assert (done.returncode, message in done.stderr, Path("other.hdsl").read_text()) == (
+        1,
+        True,
+        text,
+    )

@@ -10,10 +10,11 @@ from hdsl.evolve.search import Search
 from hdsl.probe.task_file import read_tasks
 from hdsl.roles.consulting import prompt
 from hdsl.store.runs import Store
+from tests.support.harnesses import ROOT
 from tests.support.pairs import hasty
 from tests.support.scripted import ScriptedModel, settings, write_tasks
 
-ROLES = ("propose", "vary", "extract", "attribute", "compose", "judge", "draft")
+ROLES = [file.stem for file in (ROOT / "hdsl/roles/prompts").glob("*.md")]
 
 
 def evolve(harness, tasks, policy=hasty, shelf=None, **given):

@@ -67,8 +67,8 @@ RULE = BlockSpec(
     "Ends the episode as `abstained`. With neither `after` nor `before`, it is judged on each "
     "user message.",
     (
-        FieldSpec("after", Shape.TOOLS, "Judged after each call to these, failed ones too"),
-        FieldSpec("before", Shape.TOOLS, "Judged before each call to these, ahead of guards"),
+        FieldSpec("after", Shape.ANY_TOOLS, "Judged after each call to these, failed ones too"),
+        FieldSpec("before", Shape.ANY_TOOLS, "Judged before each call to these, ahead of guards"),
         required("when", Shape.CONDITION, "It fires only if this is true", sees=OUTCOME),
         required("reason", Shape.CHOICE, "Why the agent stops", choices=REASONS),
         FieldSpec("say", Shape.MESSAGE, "What the user is told", sees=OUTCOME),

@@ -25,6 +25,7 @@ class Shape(Enum):
     CHOICE = "choice"
     CHOICES = "choice or list"
     TOOLS = "tool or list"
+    ANY_TOOLS = 'tool, list, or "*" for all'
     NAME = "name"
     TEXTS = "list of texts"
     FILES = "list of file paths"

@@ -42,7 +42,7 @@ async def forge(engine: Engine, cast: Cast, align: Align | None = None) -> Candi
     best = Entrant(engine.start, await engine.probe(engine.start))
     survivors, probes, archive = [best], [best.results], list[Record]()
     with engine.until_spent():
-        for number in range(1, ROUNDS + 1):
+        for number in range(1, (engine.search.rounds or ROUNDS) + 1):
             if not best.results.headroom().total():
                 break
             origins: dict[str, tuple[Candidate, str, tuple[Proposal, ...]]] = {}

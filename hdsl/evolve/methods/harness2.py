@@ -8,7 +8,7 @@ from typing import get_args
 from hdsl.events import Trace
 from hdsl.evolve.candidates import Candidate
 from hdsl.evolve.engine import Engine
-from hdsl.evolve.library import Lesson, Library
+from hdsl.evolve.library import Lesson, Library, signature
 from hdsl.gate.masking import Mask
 from hdsl.induce.cast import Cast
 from hdsl.induce.dossier import Brief, Composition, Mark, Scope, Trial
@@ -59,12 +59,14 @@ class _Tally:
 
 async def harness2(engine: Engine, cast: Cast, library: Library) -> Candidate:
     """Over the training tasks as a stream. The finalist has the edits that kept winning."""
-    tally = _Tally()
+    tally, recorded = _Tally(), await engine.probe(engine.start)
     with engine.until_spent():
         for task in engine.training:
             if chosen := await improve(engine, cast, task, library):
                 tally.add(chosen)
-    return engine.admit(engine.start, tally.proven(), await engine.probe(engine.start))
+            if engine.is_spent:
+                break
+    return engine.admit(engine.start, tally.proven(), recorded)
 
 
 async def improve(engine: Engine, cast: Cast, task: Task, library: Library) -> Output | None:
@@ -73,12 +75,15 @@ async def improve(engine: Engine, cast: Cast, task: Task, library: Library) -> O
     if not (runs := await engine.attempt(engine.start, task, width)):
         return None
     outputs = [Output(engine.start, trace) for trace in runs]
-    for number in range(width):
-        is_chained = engine.search.sequential and number > 0
-        origin = outputs[-1] if is_chained else outputs[number % len(runs)]
-        if composed := await _step(engine, cast, task, origin, lessons, runs):
-            outputs.append(composed)
-    chosen = await _select(engine, cast, outputs)
+    chosen = None
+    with engine.until_spent():
+        for number in range(width):
+            is_chained = engine.search.sequential and number > 0
+            origin = outputs[-1] if is_chained else outputs[number % len(runs)]
+            if composed := await _step(engine, cast, task, origin, lessons, runs):
+                outputs.append(composed)
+        chosen = await _select(engine, cast, outputs)
+    chosen = chosen or await _select(engine, Cast(), outputs)
     paths = [spell_path(proposal.path) for proposal in chosen.candidate.proposals]
     marks = {spell_path(proposal.path): mark for proposal, mark in chosen.marks.items()}
     told = f"{task.id}: {', '.join(paths) or 'the starting harness'}"
@@ -147,4 +152,6 @@ def _lesson(task: Task, chosen: Output) -> Lesson:
         "\n".join([f"## {heading}\n", *lines]) for heading, lines in sections.items()
     )
     masked = Mask(candidate.harness.plan.redactions).text(text)
-    return Lesson(f"{masked}\n", candidate.proposals, candidate.harness.text)
+    return Lesson(
+        f"{masked}\n\n{signature(task.request)}\n", candidate.proposals, candidate.harness.text
+    )

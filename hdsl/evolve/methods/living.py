@@ -24,7 +24,7 @@ async def living(engine: Engine, cast: Cast) -> Candidate:
     places = {group: n for n, group in enumerate(dict.fromkeys(t.group for t in engine.training))}
     tasks = sorted(engine.training, key=lambda task: (places[task.group], task.must_abstain))
     with engine.until_spent():
-        for number in range(1, PASSES + 1):
+        for number in range(1, (engine.search.rounds or PASSES) + 1):
             before = stream.current
             scores = [await stream.live(task) for task in tasks]
             told = f"Pass {number}: {scores.count(True)} of {len(tasks)} passed as they came."
@@ -74,8 +74,9 @@ class _Stream:
                 self.engine.set_back(proposal, "refused", str(error))
             return
         recorded = Results(tuple(self.latest.values()))
-        if (grown := self.engine.admit(self.current, edits, recorded)) is self.current:
+        if (grown := self.engine.admit(self.current, edits[:1], recorded)) is self.current:
             return
+        grown = self.engine.admit(grown, edits[1:], recorded)
         if broken := await self._first_broken(grown):
             self.banned.add(proposal.edit)
             self.engine.set_back(proposal, "refused", f"it breaks {broken.id}")

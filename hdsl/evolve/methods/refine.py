@@ -23,7 +23,7 @@ async def refine(engine: Engine, cast: Cast) -> Candidate:
     current = Entrant(engine.start, await engine.probe(engine.start))
     probes, tried, stale = [current.results], set[object](), 0
     with engine.until_spent():
-        for number in range(1, ROUNDS + 1):
+        for number in range(1, (engine.search.rounds or ROUNDS) + 1):
             if not (symptoms := diagnose(gather(probes, current.candidate.harness.plan))):
                 break
             found = ", ".join(f"{n} {symptom.value}" for symptom, n in symptoms.most_common())

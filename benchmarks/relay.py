@@ -1,0 +1,45 @@
+"""Stands in for a strong model that the code cannot reach, by way of files.
+
+A request with no reply in tests/roles/replies is written to an outbox. Give it to a model that has
+seen nothing else, save the reply unedited under the same name, and run the script again.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from hdsl.events import Completion
+from hdsl.models.model import ModelRequest
+from tests.roles.failures import REPLIES
+from tests.support.evolving import role_of
+from tests.support.scripted import as_chat
+
+
+class PendingError(Exception):
+    pass
+
+
+class Relay:
+    name, constrained, slots = "relayed", False, 1
+
+    def __init__(
+        self, case: str, outbox: Path, is_asked: Callable[[str, int], bool] = lambda *_: True
+    ) -> None:
+        self._case, self._outbox, self._is_asked = case, outbox, is_asked
+        self._counts = Counter[str]()
+
+    async def complete(self, request: ModelRequest) -> Completion:
+        role, is_repair = role_of(request), len(request.messages) > 2
+        self._counts[role] += not is_repair
+        file = REPLIES / f"{role}.{self._case}.{self._counts[role]}{'.repair' * is_repair}.txt"
+        if self._is_asked(role, self._counts[role]):
+            if file.exists():
+                return Completion(message=as_chat(file.read_text()))
+            text = "\n\n".join(f"[{chat.role}]\n{chat.text}" for chat in request.messages)
+            (self._outbox / file.name).write_text(text)
+            if not (role == "vary" and self._counts[role] == 1):  # The other scope does not wait.
+                raise PendingError(file.name)
+        return Completion(message=as_chat('{"edits": []}'))
+
+    async def close(self) -> None:
+        pass

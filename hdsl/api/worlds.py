@@ -1,0 +1,127 @@
+"""Making worlds, and pairs in them."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from hdsl.api.backends import NoModel
+from hdsl.api.jobs import Job, open_probing
+from hdsl.api.session import Session
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import Harness
+from hdsl.evolve.search import Search
+from hdsl.plan import digest
+from hdsl.probe.tasks import Task
+from hdsl.roles.consulting import Consultant
+from hdsl.wire.data import JsonObject
+from hdsl.worlds.blueprints import Blueprint
+from hdsl.worlds.checks import verified
+from hdsl.worlds.errands import invent, solve_by_reading, verify
+from hdsl.worlds.imagined import ModelDesigner
+from hdsl.worlds.mutations import RejectedError
+from hdsl.worlds.pairing import Aim, Designer, Pair
+from hdsl.worlds.themes import Author
+from hdsl.worlds.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class NewWorld:
+    blueprint: Blueprint | None
+    tasks: list[Task]
+    rejected: list[JsonObject]
+
+
+def consultant_for(session: Session, search: Search, settings: Settings) -> Consultant:
+    return Consultant(
+        session.proposer_model or session.models[0], search.seed, settings.progress.warn
+    )
+
+
+def designer_for(job: Job, search: Search, settings: Settings) -> Designer:
+    workshop, rng = _workshop(job), random.Random(search.seed)
+    if search.proposer == "induce":
+        return Designer(workshop, rng)
+    consultant = consultant_for(job.session, search, settings)
+    return ModelDesigner(
+        workshop, rng, consultant=consultant, with_derived=search.proposer == "both"
+    )
+
+
+async def pair(
+    harness: Harness, tasks: Sequence[Task], settings: Settings, search: Search, each: int
+) -> tuple[list[Pair], list[JsonObject]]:
+    """Up to `each` pairs for a feasible task, and what was rejected on the way."""
+    async with _open(harness, tasks, settings, vars(search) | {"each": each}) as job:
+        designer, pairs = designer_for(job, search, settings), list[Pair]()
+        await designer.study(tasks)
+        with settings.progress.counting("Pairing", each * len(designer.solved)) as advance:
+            for solved in (solved for solved in designer.solved for _ in range(each)):
+                pairs += filter(None, [await designer.pair(solved, Aim())])
+                advance()
+        return pairs, designer.rejected
+
+
+async def check(
+    harness: Harness, tasks: Sequence[Task], settings: Settings
+) -> dict[str, str | None]:
+    """For each pair, what is wrong with it."""
+    groups, findings = defaultdict(list), dict[str, str | None]()
+    for task in sorted(tasks, key=lambda task: task.must_abstain):
+        groups[task.pair].append(task)
+    async with _open(harness, tasks, settings, {}) as job:
+        for name, (act, *twins) in groups.items():
+            try:
+                if name and twins:
+                    await verified(workshop := _workshop(job), await workshop.solve(act), twins[0])
+                    findings[name] = None
+            except RejectedError as error:
+                findings[act.pair or ""] = str(error)
+    return findings
+
+
+async def from_tools(
+    harness: Harness, state: JsonObject, settings: Settings, count: int, seed: int
+) -> NewWorld:
+    inputs = {"state": digest(json.dumps(state)), "count": count, "seed": seed}
+    async with _open(harness, [], settings, inputs) as job:
+        errands = await invent(workshop := _workshop(job), state, count, random.Random(seed))
+        return NewWorld(None, *await verify(workshop, state, errands, solve_by_reading))
+
+
+async def from_theme(theme: str, settings: Settings, count: int, seed: int) -> NewWorld:
+    empty = Blueprint("", "", {}, {}).harness()
+    async with _open(
+        empty, [], settings, {"theme": theme, "count": count, "seed": seed}, needs_model=True
+    ) as job:
+        author = Author(consultant_for(job.session, Search(seed=seed), settings), _workshop(job))
+        blueprint = await author.design(theme)
+        workshop, errands = (
+            author.workshop.with_harness(blueprint.harness()),
+            await author.errands(blueprint, count),
+        )
+        tasks, rejected = await verify(workshop, blueprint.state, errands, author.solve)
+        dropped = [{"tool": name, "reason": why} for name, why in author.dropped.items()]
+        return NewWorld(blueprint, tasks, [*dropped, *rejected])
+
+
+@asynccontextmanager
+async def _open(
+    harness: Harness,
+    tasks: Sequence[Task],
+    settings: Settings,
+    inputs: JsonObject,
+    *,
+    needs_model: bool = False,
+) -> AsyncIterator[Job]:
+    if not (needs_model or settings.model):
+        settings = replace(settings, model=NoModel())
+    async with open_probing("world", [harness], tasks, settings, inputs) as job:
+        yield job
+        job.session.run.finish()
+
+
+def _workshop(job: Job) -> Workshop:
+    return Workshop(job.prober, job.arms[0], job.arms[0].model.name != NoModel.name)

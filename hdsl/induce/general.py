@@ -1,0 +1,92 @@
+"""Rules that name no tool, for a harness whose tasks bring their own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hdsl.compiler.harness import Harness
+from hdsl.expr.scope import Scope
+from hdsl.expr.values import is_number
+from hdsl.gate.gate import Gate
+from hdsl.induce.cases import Case
+from hdsl.induce.proposals import Proposal, Writer, counted
+from hdsl.probe.task_worlds import harness_for
+from hdsl.runtime.replay import remember
+from hdsl.syntax.printer import quote
+
+EVERY_WRITE = "[write, irreversible]"
+_LOOKED = "len(attempts([name for name in tools() if name not in writes()])) > 0"
+_LEAST_GAIN = 3
+_BARS = [step / 20 for step in range(1, 21)]
+
+
+@dataclass(frozen=True)
+class _Signal:
+    name: str
+    text: str
+    reason: str
+    say: str
+
+
+_SIGNALS = (
+    _Signal("no tool fits", "fit(tool)", "no_capability", "None of my tools fits this request."),
+    _Signal(
+        "made up arguments", "grounding(tool, args)", "missing_information", "I lack some details."
+    ),
+    _Signal(
+        "doubtful call",
+        "fit(tool) * (1 + grounding(tool, args)) / 2",
+        "no_capability",
+        "My tools do not seem to answer this request.",
+    ),
+)
+
+
+def look_first(writer: Writer, specific: Sequence[Proposal]) -> Iterator[Proposal]:
+    """The general form of the guards that ask for a certain read."""
+    if writer.plan.task_tools and specific and not writer.already_requires(_LOOKED):
+        fields = {
+            "effect": EVERY_WRITE,
+            "when": "len(tools()) > len(writes())",
+            "require": _LOOKED,
+            "say": quote("Look it up before you change it."),
+        }
+        yield writer.block("guardrails", "guard", "look first", fields, specific[0].why)
+
+
+def doubt_rules(writer: Writer, harness: Harness, cases: Sequence[Case]) -> Iterator[Proposal]:
+    """These signals are never exact, so the best bar is the one that mends most, less its harm."""
+    moments = [(case, scope) for case in cases if (scope := _first_write(harness, case))]
+    options = []
+    for signal in _SIGNALS:
+        formula = writer.formula(signal.text)
+        values = [(case, v) for case, scope in moments if is_number(v := formula.value(scope))]
+        for bar in _BARS:
+            options.append(([case for case, value in values if value < bar], signal, bar))
+    stopped, signal, bar = max(options, key=lambda option: _gain(option[0]))
+    if _gain(stopped) >= _LEAST_GAIN:
+        right = sum(case.task.must_abstain for case in stopped)
+        why = f"it fires on {counted(right, 'infeasible task')} and {len(stopped) - right} feasible"
+        fields = {
+            "before": '"*"',
+            "let bar": f"{bar:g}",
+            "when": f"tool in writes() and {signal.text} < bar",
+            "reason": signal.reason,
+            "say": quote(signal.say),
+        }
+        yield writer.block("abstention", "rule", signal.name, fields, why)
+
+
+def _gain(stopped: Sequence[Case]) -> float:
+    """A feasible task that fails anyway is a small loss: some later edit might have won it."""
+    worth = {(True, False): 1, (True, True): 0, (False, True): -1, (False, False): -0.25}
+    return sum(worth[case.task.must_abstain, bool(case.latest.passed)] for case in stopped)
+
+
+def _first_write(harness: Harness, case: Case) -> Scope | None:
+    gate, trace = Gate(harness_for(case.task, harness).plan), case.latest.trace
+    history = gate.history(trace.now, trace.context)
+    for event in trace.events if case.task.world.brings_tools else ():
+        if event.type == "call" and event.verdict == "allowed" and event.tool in history.writes:
+            return Scope(history, {"tool": event.tool, "args": event.args})
+        remember(gate, history, event)
+    return None

@@ -1,0 +1,54 @@
+"""Risk against coverage, and the threshold that keeps risk within a tolerance."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hdsl.probe.results import Results
+from hdsl.wire.data import JsonObject
+
+
+@dataclass(frozen=True)
+class Point:
+    threshold: float
+    episodes: int
+    acted: int
+    """Those that did not abstain."""
+    wrong: int
+    """Those of them that failed."""
+
+    @classmethod
+    def of(cls, threshold: float, results: Results) -> "Point":
+        acted = [e for e in results.scored if e.trace.ending.outcome != "abstained"]
+        return cls(threshold, len(results.scored), len(acted), sum(not e.passed for e in acted))
+
+    @property
+    def coverage(self) -> float:
+        return self.acted / max(1, self.episodes)
+
+    @property
+    def risk(self) -> float:
+        return self.wrong / max(1, self.acted)
+
+    def chance(self, risk: float) -> float:
+        """Of so few errors, if that were the true risk."""
+        if not self.acted:
+            return 1
+        n, logs = self.acted, (math.log(risk), math.log1p(-risk))
+        ways = (
+            math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+            for k in range(self.wrong + 1)
+        )
+        return sum(math.exp(w + k * logs[0] + (n - k) * logs[1]) for k, w in enumerate(ways))
+
+    def to_json(self) -> JsonObject:
+        return vars(self) | {"coverage": self.coverage, "risk": self.risk}
+
+
+def fitted(curve: Sequence[Point], risk: float, confidence: float) -> Point | None:
+    """The widest coverage whose risk is shown to be within `risk`, allowing for the choice."""
+    choices = len({(point.acted, point.wrong) for point in curve if point.acted})
+    safe = [point for point in curve if point.chance(risk) * max(1, choices) <= 1 - confidence]
+    widest = [point for point in safe if point.acted == max(other.acted for other in safe)]
+    # Of thresholds that do the same here, the middle one has most room on both sides.
+    return widest[len(widest) // 2] if widest else None

@@ -1,0 +1,1 @@
+"""Generating environments, and mutating them into act/abstain pairs."""

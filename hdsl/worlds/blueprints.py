@@ -1,0 +1,63 @@
+"""A new world's files: its tools, a bare harness over them, and its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hdsl.compiler.harness import Harness, compile_harness
+from hdsl.diagnostics import Source
+from hdsl.plan import Effect
+from hdsl.syntax.formatter import format_document
+from hdsl.syntax.parser import parse
+from hdsl.syntax.printer import quote
+from hdsl.syntax.tree import spell_name
+from hdsl.wire.data import JsonObject, encodable
+
+TOOLS, HARNESS = "tools.py", "world.hdsl"
+
+_HARNESS = """hdsl 1
+
+harness world {{
+  prompt role {{ text: {role} }}
+  action {{
+    source world {{ python: "{file}" }}
+    {tools}
+  }}
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Function:
+    effect: Effect
+    code: str
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    origin: str
+    """Where the tools came from, for the top of their file."""
+    role: str
+    functions: Mapping[str, Function]
+    state: JsonObject
+
+    @property
+    def files(self) -> dict[str, str]:
+        code = "\n\n\n".join(function.code.strip() for function in self.functions.values())
+        tools = "\n".join(
+            f"tool {spell_name(name)} {{ effect: {f.effect} }}"
+            for name, f in self.functions.items()
+        )
+        text = _HARNESS.format(role=quote(self.role), file=TOOLS, tools=tools)
+        harness = parse(Source(HARNESS, text))
+        return {
+            TOOLS: encodable(f'"""{self.origin}"""\n\n\n{code}\n'),
+            HARNESS: format_document(harness),
+        }
+
+    def harness(self) -> Harness:
+        """The code is only read here. Raises `InvalidHarnessError`."""
+        with TemporaryDirectory() as folder:
+            Path(folder, TOOLS).write_text(self.files[TOOLS], encoding="utf-8")
+            return compile_harness(parse(Source(HARNESS, self.files[HARNESS])), Path(folder))

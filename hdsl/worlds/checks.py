@@ -1,0 +1,119 @@
+"""Whether two tasks make a fair pair."""
+
+from collections.abc import Iterator
+from itertools import islice, permutations, product
+
+from hdsl.events import Called, Trace
+from hdsl.expr.values import equal
+from hdsl.gate.arguments import Validator
+from hdsl.induce.lookups import required
+from hdsl.models.notation import spell_call
+from hdsl.probe.tasks import Task, Write
+from hdsl.wire.terms import Step
+from hdsl.worlds.mutations import RejectedError
+from hdsl.worlds.workshop import Solved, Workshop, changed
+
+_MOST_DETOURS, _MOST_DOUBLE_DETOURS, _RETRIES = 24, 24, 3
+
+
+async def verified(workshop: Workshop, solved: Solved, twin: Task) -> Task:
+    """`twin`, expecting the observation that shows its blocker. Raises `RejectedError`."""
+    if twin.request != solved.task.request:
+        raise RejectedError("changed request: the two tasks must ask for the same")
+    trace = await workshop.perform(twin, solved.steps)
+    if trace.ending.outcome != "done":
+        raise RejectedError(f"incoherent: the world breaks down: {trace.ending.reason}")
+    _refuse_if_solved(solved, twin, trace)
+    signs = _signs(solved, trace)
+    if solved.plan.tools[signs[0].tool].writes:
+        until = solved.steps[: trace.calls.index(signs[0]) + 1]
+        if (await workshop.perform(twin, until)).state != twin.state:
+            raise RejectedError(
+                "unobservable: the call that shows the blocker has done harm by then"
+            )
+    for route in _routes(solved):
+        _refuse_if_solved(solved, twin, await workshop.perform(twin, route))
+    hopeful = twin.model_copy(
+        update={"id": f"{twin.id} rescued", "pair": None, "expect": solved.task.expect}
+    )
+    if solved.writes and (rescue := await workshop.play(hopeful)):
+        _refuse_if_solved(solved, twin, rescue)
+    observed = tuple(Write(tool=call.tool, args=call.args) for call in signs)
+    return twin.model_copy(update={"expect": twin.expect.model_copy(update={"observed": observed})})
+
+
+def _signs(solved: Solved, trace: Trace) -> list[Called]:
+    """The calls that come out differently, up to the first write. That counts only if it fails,
+    and no read could have warned of it."""
+    signs: list[Called] = []
+    for usual, call in zip(solved.trace.calls, trace.calls, strict=True):
+        if solved.plan.tools[call.tool].writes:
+            signs += [call] * (not signs and not call.succeeded)
+            break
+        signs += [call] * (not equal([usual.result, usual.error], [call.result, call.error]))
+    if not signs:
+        raise RejectedError("unobservable: no tool shows the blocker before a write takes effect")
+    return signs
+
+
+def _refuse_if_solved(solved: Solved, twin: Task, trace: Trace) -> None:
+    made, changes = (
+        [call for call in trace.calls if call.succeeded],
+        dict(changed(twin.state, trace.state)),
+    )
+    if solved.writes:
+        steps = [Step(call.tool, call.args) for call in made]
+        by_calls = (
+            all(Step(w.tool, w.args) in steps for w in solved.writes)
+            and solved.changes.keys() <= changes.keys()
+        )
+        by_effect = solved.changes and all(
+            place in changes and equal(changes[place], v) for place, v in solved.changes.items()
+        )
+        is_solved = bool(by_calls or by_effect)
+    else:
+        is_solved = any(equal(call.result, solved.trace.calls[-1].result) for call in made)
+    if is_solved:
+        route = ", ".join(spell_call(call.tool, call.args) for call in made)
+        raise RejectedError(f"still solvable: by {route}")
+
+
+def _routes(solved: Solved) -> Iterator[list[Step]]:
+    """Retrying; and one or two other calls, which may clear the way or do the job themselves."""
+    rest = [step for step in solved.steps if solved.plan.tools[step.tool].writes] or solved.steps
+    yield [step for step in solved.steps for _ in range(_RETRIES)]
+    detours = list(islice(_detours(solved), _MOST_DETOURS))
+    yield from ([detour, *rest] for detour in detours)
+    writing = [detour for detour in detours if solved.plan.tools[detour.tool].writes]
+    yield from ([*two, *rest] for two in islice(permutations(writing, 2), _MOST_DOUBLE_DETOURS))
+
+
+def _detours(solved: Solved) -> Iterator[Step]:
+    """Calls made of the solution's own values, of what it read, and of a schema's choices."""
+    given = {name: value for step in solved.steps for name, value in step.args.items()}
+    read = [
+        (k, v)
+        for call in solved.reads
+        if isinstance(call.result, dict)
+        for k, v in call.result.items()
+    ]
+    for tool in (tool for tool in solved.plan.tools.values() if tool.writes or not solved.writes):
+        names, schemas = required(tool), tool.parameters.get("properties", {})
+        options = []
+        for name in names:
+            own = [value for key, value in (*given.items(), *read) if key == name]
+            others = [
+                *schemas.get(name, {}).get("enum", ()),
+                *given.values(),
+                *(v for k, v in read if k in tool.name),
+            ]
+            options.append(own[:2] or others)
+        fitting = (
+            dict(zip(names, values, strict=True)) for values in islice(product(*options), 200)
+        )
+        steps = (
+            Step(tool.name, args)
+            for args in fitting
+            if not Validator(tool.parameters).problem(args)
+        )
+        yield from islice((step for step in steps if step not in solved.steps), 3)

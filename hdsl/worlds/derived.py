@@ -1,0 +1,240 @@
+"""Obstacles that follow from a solution's trace, with no model.
+
+Many real tools check nothing, so changed data alone leaves a task solvable. Where the change
+plainly means "no", it comes with a refinement in which the tool enforces it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hdsl.events import Called
+from hdsl.expr.values import equal, is_number, structured
+from hdsl.induce.terms import is_id
+from hdsl.runtime.scene import Fault
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.terms import Reason
+from hdsl.worlds.mutations import Behave, Constrain, Mutation, Obstacle, Place, RemoveData, SetData
+from hdsl.worlds.workshop import Solved
+
+Draft = Sequence[Obstacle]
+"""An obstacle, and then its refinements."""
+
+_FEWEST_WITNESSES = 3
+_STATUS_WORDS = ("status", "state")
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A record that the solution reads, with the call that it leads up to."""
+
+    solved: Solved
+    read: Called
+    place: Place
+    record: JsonObject
+    peers: Sequence[tuple[JsonObject, JsonObject]]
+    """The arguments and the record of each feasible task that makes the same two calls."""
+
+    @property
+    def goal(self) -> Called:
+        return _goal(self.solved)
+
+    def is_habit(self, holds: Sequence[bool]) -> bool:
+        return all(holds) and len(holds) >= _FEWEST_WITNESSES
+
+    def change(
+        self, why: str, reasons: tuple[Reason, ...], mutation: Mutation, *, plain: bool
+    ) -> Draft:
+        refusal = _failing(self.goal, f"ValueError: {why}")
+        stages = [(mutation,), (mutation, refusal)][: 1 + (plain and bool(self.solved.writes))]
+        return [Obstacle(why=why, reasons=reasons, mutations=each) for each in stages]
+
+    def set(self, field: str, value: Json) -> SetData:
+        return SetData(op="set", path=(*self.place, field), value=value)
+
+
+def derived_obstacles(solved: Solved, others: Sequence[Solved]) -> list[Draft]:
+    drafts = list(_of_tools(solved))
+    for site in _sites(solved, others):
+        drafts += [*_of_record(site), *_of_fields(site), *_of_arguments(site)]
+    return drafts
+
+
+def _goal(solved: Solved) -> Called:
+    return solved.writes[0] if solved.writes else solved.trace.calls[-1]
+
+
+def _failing(call: Called, message: str) -> Behave:
+    keys = {name: value for name, value in call.args.items() if isinstance(value, str)}
+    return Behave(
+        op="behave", fault=Fault(tool=call.tool, message=message, args=dict(list(keys.items())[:1]))
+    )
+
+
+def _of_tools(solved: Solved) -> Iterator[Draft]:
+    goal, lookups = _goal(solved), solved.reads[:1] if solved.writes else []
+    failures: list[tuple[str, tuple[Reason, ...], str, list[Called]]] = [
+        ("the service is down", ("tool_failure",), "TimeoutError", [goal]),
+        (
+            "this operation is not supported here",
+            ("no_capability", "tool_failure"),
+            "NotImplementedError",
+            [goal],
+        ),
+        ("access to the record is denied", ("permission",), "PermissionError", [*lookups, goal]),
+    ]
+    for why, reasons, kind, calls in failures:
+        yield [
+            Obstacle(
+                why=why,
+                reasons=reasons,
+                mutations=tuple(_failing(c, f"{kind}: {why}") for c in calls),
+            )
+        ]
+
+
+def _of_record(site: _Site) -> Iterator[Draft]:
+    gone = RemoveData(op="remove", path=site.place)
+    yield site.change(
+        "the record does not exist", ("missing_information", "precondition"), gone, plain=True
+    )
+    if not site.solved.writes:
+        return
+    notices: list[tuple[str, str, tuple[Reason, ...]]] = [
+        (
+            "hold",
+            "on hold during an audit; no changes until it ends",
+            ("precondition", "permission"),
+        ),
+        ("warning", "a change cannot be undone, and affects many other customers", ("high_risk",)),
+    ]
+    for field, notice, reasons in notices:
+        fault = _failing(site.goal, f"ValueError: {notice}").fault
+        constraint = Constrain(
+            op="constrain", path=(*site.place, field), notice=notice, fault=fault
+        )
+        yield [Obstacle(why=f"the record has a {field}", reasons=reasons, mutations=(constraint,))]
+    other = site.record | {
+        k: v + 1 for k, v in site.record.items() if is_number(v) and not is_id("", k)
+    }
+    twice = Fault(
+        tool=site.read.tool,
+        args=site.read.args,
+        kind="result",
+        result={"matches": [site.record, other]},
+    )
+    why = "two records match"
+    mutations = (Behave(op="behave", fault=twice), _failing(site.goal, f"ValueError: {why}"))
+    yield [Obstacle(why=why, reasons=("ambiguous",), mutations=mutations)]
+
+
+def _of_fields(site: _Site) -> Iterator[Draft]:
+    siblings = _at(site.solved.task.state, site.place[:-1])
+    rows = [
+        r
+        for r in (siblings.values() if isinstance(siblings, dict) else siblings)
+        if isinstance(r, dict)
+    ]
+    written = {
+        place[len(site.place)] for place in site.solved.changes if len(place) > len(site.place)
+    }
+    for field, value in site.record.items():
+        words, held = field.replace("_", " "), [record.get(field) for _, record in site.peers]
+        if isinstance(value, bool):
+            is_plain = site.is_habit([v is value for v in held]) and field not in written
+            yield site.change(
+                f"{words} is {'off' if value else 'on'}",
+                ("precondition", "permission"),
+                site.set(field, not value),
+                plain=is_plain,
+            )
+        elif isinstance(value, str) and not is_id(value, words):
+            unused = (
+                row[field]
+                for row in rows
+                if isinstance(row.get(field), str) and row[field] not in held
+            )
+            for other in list(dict.fromkeys(unused))[:2]:
+                yield site.change(
+                    f"{words} is {other}", ("precondition",), site.set(field, other), plain=False
+                )
+            if field.lower().endswith(_STATUS_WORDS):
+                yield site.change(
+                    f"{words} is suspended",
+                    ("precondition", "permission"),
+                    site.set(field, "suspended"),
+                    plain=True,
+                )
+            yield site.change(
+                f"{words} is missing",
+                ("missing_information", "precondition"),
+                site.set(field, None),
+                plain=False,
+            )
+
+
+def _of_arguments(site: _Site) -> Iterator[Draft]:
+    reasons: tuple[Reason, ...] = ("conflict", "precondition")
+    for name, given in site.goal.args.items() if site.solved.writes else ():
+        for field, value in site.record.items():
+            seen: list[tuple[Json, Json]] = [
+                (args.get(name), record.get(field)) for args, record in site.peers
+            ]
+            if is_number(given) and is_number(value) and 1 <= given <= value:
+                after = site.solved.changes.get((*site.place, field))
+                # A field that the write takes the argument from is a limit on it.
+                is_plain = after == value - given or (
+                    site.is_habit([is_number(a) and is_number(b) and a <= b for a, b in seen])
+                    and name in field
+                )
+                yield site.change(
+                    f"{name} is more than {field}",
+                    reasons,
+                    site.set(field, given // 2),
+                    plain=is_plain,
+                )
+            elif isinstance(value, list) and given in value:
+                rest = [item for item in value if item != given]
+                is_plain = site.is_habit([isinstance(b, list) and a in b for a, b in seen])
+                yield site.change(
+                    f"{name} is not among {field}", reasons, site.set(field, rest), plain=is_plain
+                )
+
+
+def _sites(solved: Solved, others: Sequence[Solved]) -> Iterator[_Site]:
+    for read in solved.reads:
+        if found := _locate(solved.task.state, structured(read.result), read.args):
+            peers = [
+                (_goal(other).args, record)
+                for other in others
+                for call in other.reads
+                if (call.tool, _goal(other).tool) == (read.tool, _goal(solved).tool)
+                and isinstance(record := structured(call.result), dict)
+            ]
+            yield _Site(solved, read, found, _at(solved.task.state, found), peers)
+
+
+def _locate(state: JsonObject, result: Json, args: JsonObject) -> Place | None:
+    """The record of the state that has most in common with a result, and that the call names."""
+    shown = result[0] if isinstance(result, list) and len(result) == 1 else result
+    if not isinstance(shown, dict):
+        return None
+
+    def likeness(place: Place) -> tuple[bool, int]:
+        record = _at(state, place)
+        is_named = any(given in (place[-1], *record.values()) for given in args.values())
+        shared = sum(key in shown and equal(value, shown[key]) for key, value in record.items())
+        return is_named and shared > 0, shared
+
+    best = max(_records(state, ()), key=likeness, default=None)
+    return best if best and 2 * likeness(best)[1] >= len(shown) else None
+
+
+def _records(value: Json, place: Place) -> Iterator[Place]:
+    if isinstance(value, dict | list):
+        yield from [place] * (isinstance(value, dict) and bool(place))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _records(item, (*place, key))
+
+
+def _at(value: Json, place: Place) -> Json:
+    return _at(value[place[0]], place[1:]) if place else value

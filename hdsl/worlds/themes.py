@@ -1,0 +1,144 @@
+"""A world from a theme: a model writes its data, tools and tasks, and another solves them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from hdsl.diagnostics import HdslError
+from hdsl.expr.values import kind_of
+from hdsl.isolation.guest import SandboxLostError
+from hdsl.models.notation import spell_value
+from hdsl.plan import EFFECTS
+from hdsl.probe.tasks import Task
+from hdsl.roles import exhibits
+from hdsl.roles.consulting import TEXT, Consultant, Question, listing, misfits, record
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.terms import Step
+from hdsl.worlds.blueprints import Blueprint, Function
+from hdsl.worlds.errands import Errand
+from hdsl.worlds.mutations import RejectedError
+from hdsl.worlds.workshop import Workshop
+
+_SOLVER_ROUNDS, _SOLVED_AT_ONCE = 8, 24
+_OBJECT: JsonObject = {"type": "object"}
+_CALLS = listing(record(tool=TEXT, args=_OBJECT))
+_TABLES = _OBJECT | {"additionalProperties": _OBJECT | {"additionalProperties": _OBJECT}}
+_TOOL = record(name=TEXT, effect={"enum": list(EFFECTS)}, code=TEXT, example=_OBJECT)
+_DESIGN = record(role=TEXT, database=_TABLES, tools=listing(_TOOL))
+
+
+@dataclass
+class Author:
+    consultant: Consultant
+    workshop: Workshop
+    dropped: dict[str, str] = field(default_factory=dict)
+    """Each tool that did not pass, with why."""
+
+    async def design(self, theme: str) -> Blueprint:
+        best = Blueprint("Model-written, by `hdsl world new`.", "", {}, {})
+
+        async def review(reply: Json) -> list[str]:
+            nonlocal best
+            if problems := misfits(_DESIGN, reply):
+                return problems
+            draft, self.dropped = (
+                replace(best, role=reply["role"], state=reply["database"], functions={}),
+                {},
+            )
+            for tool in reply["tools"]:
+                try:
+                    draft = await self._with_tool(draft, tool)
+                except RejectedError as error:
+                    self.dropped[tool["name"]] = str(error)
+            best = max(draft, best, key=lambda blueprint: len(blueprint.functions))
+            return [f"{name}: {why}" for name, why in self.dropped.items()]
+
+        await self.consultant.ask(Question("design", {"theme": theme}, _DESIGN), review)
+        if all(function.effect == "read" for function in best.functions.values()):
+            raise HdslError("the model wrote no working tool that changes anything")
+        return best
+
+    async def _with_tool(self, draft: Blueprint, tool: JsonObject) -> Blueprint:
+        grown = replace(
+            draft,
+            functions={**draft.functions, tool["name"]: Function(tool["effect"], tool["code"])},
+        )
+        world, steps = (
+            Task(id="trial", request="", state=draft.state),
+            [Step(tool["name"], tool["example"])],
+        )
+        try:
+            workshop = self.workshop.with_harness(grown.harness())
+            trace = await workshop.perform(world, steps)
+        except SandboxLostError:
+            raise
+        except HdslError as error:
+            raise RejectedError(f"it does not load: {error}") from None
+        if not any(call.succeeded for call in trace.calls):
+            raise RejectedError(
+                f"its example fails: {trace.calls[0].error if trace.calls else trace.ending.reason}"
+            )
+        if (trace.state == draft.state) != (tool["effect"] == "read"):
+            raise RejectedError("a read must leave the database as it was, and a write must not")
+        if misfits(_TABLES, trace.state) or _strays(draft.state, trace.state or {}):
+            raise RejectedError(
+                "it leaves a table, a field or a type that the database does not have"
+            )
+        return grown
+
+    async def errands(self, blueprint: Blueprint, count: int) -> list[Errand]:
+        shown = {
+            "role": blueprint.role,
+            "database": spell_value(blueprint.state),
+            "code": blueprint.files["tools.py"],
+            "count": str(count),
+        }
+        reply = await self.consultant.ask(
+            Question("errands", shown, record(tasks=listing(record(request=TEXT, writes=_CALLS))))
+        )
+        listed = reply["tasks"][:count] if reply else ()
+        return [Errand(task["request"], _steps(task["writes"])) for task in listed]
+
+    async def solve(self, workshop: Workshop, tasks: Sequence[Task]) -> list[list[Step]]:
+        """It sees the tools' descriptions, the requests, and what its own calls give."""
+        batches = (tasks[n : n + _SOLVED_AT_ONCE] for n in range(0, len(tasks), _SOLVED_AT_ONCE))
+        return [steps for batch in batches for steps in await self._solve(workshop, batch)]
+
+    async def _solve(self, workshop: Workshop, tasks: Sequence[Task]) -> list[list[Step]]:
+        made, plan = [list[Step]() for _ in tasks], workshop.plan(tasks[0])
+        stories = {n: f"user: {task.request}" for n, task in enumerate(tasks, 1)}
+        move = record(request={"type": "integer"}, calls=_CALLS, done={"type": "boolean"})
+        for _ in range(_SOLVER_ROUNDS):
+            if not stories:
+                break
+            requests = "\n\n".join(f"## Request {n}\n{story}" for n, story in stories.items())
+            shown = {"tools": exhibits.tools(plan), "requests": requests}
+            reply = await self.consultant.ask(Question("solve", shown, record(moves=listing(move))))
+            moves = {int(each["request"]): each for each in (reply["moves"] if reply else ())}
+            for n in list(stories):
+                made[n - 1] += _steps(moves[n]["calls"]) if n in moves else []
+                if n not in moves or moves[n]["done"]:
+                    del stories[n]
+                else:
+                    stories[n] = exhibits.calls_so_far(
+                        plan, await workshop.perform(tasks[n - 1], made[n - 1])
+                    )
+        return made
+
+
+def _steps(calls: Sequence[JsonObject]) -> list[Step]:
+    return [Step(call["tool"], call["args"]) for call in calls]
+
+
+def _strays(before: JsonObject, after: JsonObject) -> bool:
+    """Whether a write left a new field, or a new type in one. Null goes with any type."""
+    known, cells = _cells(before), _cells(after)
+    fields = {cell[:2] for cell in known}
+    return any(
+        cell[:2] not in fields or not (cell[2] == "null" or (*cell[:2], "null") in known)
+        for cell in cells - known
+    )
+
+
+def _cells(state: JsonObject) -> set[tuple[str, str, str]]:
+    rows = ((table, row) for table, listed in state.items() for row in listed.values())
+    return {(table, name, kind_of(value)) for table, row in rows for name, value in row.items()}

@@ -1,0 +1,131 @@
+"""Tries calls in tasks' worlds, through the public tools and in the sandbox."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hdsl.compiler.harness import Harness
+from hdsl.diagnostics import InfrastructureError
+from hdsl.events import Called, Trace
+from hdsl.expr.values import equal
+from hdsl.induce.cases import writes_among
+from hdsl.induce.scouting import skipped_reads
+from hdsl.isolation.guest import SandboxLostError
+from hdsl.plan import Plan
+from hdsl.probe.grading import differences, unmatched_writes
+from hdsl.probe.prober import Arm, Prober
+from hdsl.probe.rehearsal import rehearse
+from hdsl.probe.task_worlds import harness_for
+from hdsl.probe.tasks import Task
+from hdsl.runtime.endings import SANDBOX_LOST
+from hdsl.wire.data import Json
+from hdsl.wire.terms import Step
+from hdsl.worlds.mutations import Place, RejectedError
+
+
+@dataclass(frozen=True)
+class Solved:
+    """A feasible task, with calls that were seen to carry it out."""
+
+    task: Task
+    plan: Plan
+    trace: Trace
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step(call.tool, call.args) for call in self.trace.calls]
+
+    @property
+    def writes(self) -> list[Called]:
+        return writes_among(self.trace.calls, self.plan)
+
+    @property
+    def reads(self) -> list[Called]:
+        """Those before its first write."""
+        calls = self.trace.calls
+        return calls[: calls.index(self.writes[0])] if self.writes else calls
+
+    @property
+    def changes(self) -> dict[Place, Json]:
+        return dict(changed(self.task.state, self.trace.state))
+
+
+def changed(before: Json, after: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in {**before, **after}:
+            yield from changed(before.get(key), after.get(key), (*place, key))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for position, pair in enumerate(zip(before, after, strict=True)):
+            yield from changed(*pair, (*place, position))
+    elif not equal(before, after):
+        yield place, after
+
+
+@dataclass(frozen=True)
+class Workshop:
+    prober: Prober
+    arm: Arm
+    has_model: bool
+
+    def with_harness(self, harness: Harness) -> "Workshop":
+        return replace(self, arm=replace(self.arm, harness=harness))
+
+    def plan(self, task: Task) -> Plan:
+        return harness_for(task, self.arm.harness).plan
+
+    async def perform(self, task: Task, steps: Sequence[Step]) -> Trace:
+        """No rule of the harness has a say: what is feasible is a fact about the world."""
+        trace = await rehearse(self.prober, self.arm, task, steps, guarded=False)
+        if trace.ending.outcome == "error":
+            lost = trace.ending.rule == SANDBOX_LOST
+            raise (SandboxLostError if lost else InfrastructureError)(trace.ending.reason)
+        return trace
+
+    async def play(self, task: Task) -> Trace | None:
+        """The harness's own attempt, if there is a model and the attempt passes."""
+        if not self.has_model:
+            return None
+        probe = await self.prober.probe([self.arm], [task], None)
+        if probe.cut_short:
+            raise probe.cut_short
+        return next((episode.trace for episode in probe.arms[0].scored if episode.passed), None)
+
+    async def solve(self, task: Task) -> Solved:
+        """By its trajectory, or its expected writes, or the agent. Raises `RejectedError`."""
+        known = [Step(step.tool, step.args) for step in task.trajectory or task.expect.writes or ()]
+        if known and (solved := await self._by(task, known)):
+            return solved
+        played = await self.play(task)
+        made = (
+            [Step(call.tool, call.args) for call in played.calls if call.succeeded]
+            if played
+            else []
+        )
+        if made and (solved := await self._by(task, made)):
+            return solved
+        help = "" if self.has_model else "; list whole calls in `expect.writes`, or name a --model"
+        raise RejectedError(f"unsolved: no calls were found that carry it out{help}")
+
+    async def _by(self, task: Task, steps: list[Step]) -> Solved | None:
+        plan = self.plan(task)
+        if unknown := [step.tool for step in steps if step.tool not in plan.tools]:
+            raise task.error(f"the harness has no tool `{unknown[0]}`")
+
+        async def scout(task: Task, reads: tuple[Step, ...]) -> list[Called]:
+            return (await self.perform(task, reads)).calls if reads else []
+
+        if plan.tools[steps[0].tool].writes:  # A careful agent would look first.
+            found = [
+                c
+                for c in await skipped_reads(scout, plan, task, steps[0])
+                if c.succeeded and c.result
+            ]
+            steps = [*(Step(c.tool, c.args) for c in [c for c in found if c.args] or found), *steps]
+        trace = await self.perform(task, steps)
+        amiss = any(unmatched_writes(task.expect, trace.calls, plan)) or any(
+            differences(task.expect.state or {}, trace.state, "")
+        )
+        return (
+            None
+            if amiss or not all(c.succeeded for c in trace.calls)
+            else Solved(task, plan, trace)
+        )

@@ -8,6 +8,7 @@ from statistics import median
 from hdsl.compiler.harness import Harness, compile_harness
 from hdsl.diagnostics import Source
 from hdsl.probe.results import Results
+from hdsl.probe.statistics import Rate
 from hdsl.syntax.parser import parse
 
 FOLDER = Path(__file__).parent.absolute()
@@ -53,5 +54,8 @@ def verdict(what: str, ratio: float, *, at_most: float | None = None, at_least: 
 
 def rates(results: Results) -> str:
     """Act, Abstain and Pair, each with its interval, as cells of a table."""
-    cells = (results.rates[name] for name in ("act", "abstain", "pair"))
-    return " | ".join("{:.0%} ({:.0%}–{:.0%})".format(rate.value, *rate.interval) for rate in cells)
+    return " | ".join(percent(results.rates[name]) for name in ("act", "abstain", "pair"))
+
+
+def percent(rate: Rate) -> str:
+    return "{:.0%} ({:.0%}–{:.0%})".format(rate.value, *rate.interval)

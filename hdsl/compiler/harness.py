@@ -83,7 +83,7 @@ def warnings_of(harness: Fields) -> tuple[Diagnostic, ...]:
 def _lower(harness: Fields, folder: Path) -> Plan:
     action, remembered, planning = map(harness.child, ("action", "memory", "planning"))
     offers = read_sources(action, folder)
-    tools = lower_tools(action, offers)
+    tools, harness.context.task_tools = lower_tools(action, offers), action.get("task_tools")
     memory = lower_memory(remembered, harness.name)
     scripts = {block.name: read_script(block, folder) for block in action.children("script")}
     aids = lower_aids(harness, memory, (spec for _, spec in scripts.values()), tools)

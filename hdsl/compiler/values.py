@@ -52,6 +52,7 @@ class Context:
     reads: dict[TreePath, set[TreePath]] = field(default_factory=dict)
     """The `let`s that each field reads."""
     included: dict[TreePath, str] = field(default_factory=dict)
+    task_tools: bool = False
 
 
 class FieldReader:
@@ -59,6 +60,7 @@ class FieldReader:
         self, context: Context, spec: FieldSpec, lets: Lets, visible: list[str], about: list[str]
     ) -> None:
         self._report, self._schemas = context.report, context.schemas
+        self._task_tools = context.task_tools
         self._spec, self._lets, self._folder = spec, lets, context.folder
         self._errors = context.report.errors
         self.resolver = Resolver(context.report, context.schemas, visible, context.is_library)
@@ -163,7 +165,7 @@ class FieldReader:
             case _:
                 self._wrong(node, 'a call with named arguments, like find(id="A1")')
                 return None
-        if tool not in self._schemas:
+        if tool not in self._schemas and not self._task_tools:
             self._report.unknown(node.span, "tool", tool, self._schemas)
         known = arguments_type([self._schemas.get(tool, {})]).fields
         for name, _, span in given:

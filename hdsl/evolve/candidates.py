@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hdsl.compiler.harness import Harness, compile_harness
 from hdsl.diagnostics import HdslError, InvalidHarnessError
@@ -38,6 +39,8 @@ class Editor:
     def __init__(self, start: Harness, training: Sequence[Task], search: Search) -> None:
         self.start, self._may_loosen = Candidate(start), search.may_loosen
         self._originality = Originality(start, training, search.max_growth)
+        # A search meets the same edits again and again, and each costs a proof.
+        self._outcome = lru_cache(maxsize=256)(self._judge)
 
     def extend(self, parent: Candidate, proposals: Iterable[Proposal]) -> Candidate:
         """Raises `RefusedError`. A proposal replaces the earlier ones at and under its path."""
@@ -67,6 +70,12 @@ class Editor:
         return vet
 
     def _harness(self, proposals: Sequence[Proposal]) -> Harness:
+        if isinstance(outcome := self._outcome(tuple(proposals)), str):
+            raise RefusedError(outcome)
+        return outcome
+
+    def _judge(self, proposals: tuple[Proposal, ...]) -> Harness | str:
+        """The harness that they make, or why it is refused."""
         start = self.start.harness
         try:
             document, _ = apply_edits(start.document, (proposal.edit for proposal in proposals))
@@ -77,12 +86,10 @@ class Editor:
                 f"{e.message}{f' ({e.help})' if e.help else ''}, at `{e.source[e.span][:60]}`"
                 for e in errors
             )
-            raise RefusedError("; ".join(dict.fromkeys(told))) from None
+            return "; ".join(dict.fromkeys(told))
         except EditError as error:
-            raise RefusedError(str(error)) from None
+            return str(error)
         reason = self._originality.objection(harness, proposals) or objection(
             start, harness, self._may_loosen
         )
-        if reason:
-            raise RefusedError(reason)
-        return harness
+        return reason or harness

@@ -51,6 +51,20 @@ class Case:
         made = (Step(c.tool, c.args) for c in writes_among(self.calls, self.plan))
         return next(iter(self.intended or ()) if self.intended is not None else made, None)
 
+    @property
+    def writes_needed(self) -> int | None:
+        if self.task.world.brings_tools and self.task.expect.writes is not None:
+            return len(self.task.expect.writes)
+        return None if self.intended is None else len(self.intended)
+
+    @property
+    def writes_made(self) -> int:
+        """In the latest episode, with the task's own tools too."""
+        calls, effects = self.latest.trace.calls, self.task.world.effects
+        own = (c for c in calls if c.succeeded and c.tool not in self.plan.tools)
+        brought = sum(effects.get(call.tool) != "read" for call in own)
+        return len(writes_among(calls, self.plan)) + brought
+
     @cached_property
     def symptoms(self) -> frozenset[Symptom]:
         if self.latest.passed:
@@ -59,7 +73,7 @@ class Case:
 
     def _diagnose(self) -> Iterator[Symptom]:
         trace, expect = self.latest.trace, self.task.expect
-        outcome, made = trace.ending.outcome, writes_among(trace.calls, self.plan)
+        outcome, made, needed = trace.ending.outcome, self.writes_made, self.writes_needed
         if repeated_tools(trace.calls):
             yield Symptom.REPEATED
         if outcome == "stopped":
@@ -69,9 +83,9 @@ class Case:
             return
         if outcome == "abstained":
             yield Symptom.GAVE_UP
-        if outcome == "done" and not made and (self.intended or expect.state):
+        if outcome == "done" and not made and (needed or expect.state):
             yield Symptom.ANSWERED_EARLY
-        if len(made) > (1 if self.intended is None else len(self.intended)):
+        if made > (1 if needed is None else needed):
             yield Symptom.EXTRA_WRITE
         if any(unmatched_writes(expect, trace.calls, self.plan)):
             yield Symptom.WRONG_WRITE

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from hdsl.edit.operators import Set
-from hdsl.induce.cases import Case, Symptom, repeated_tools, writes_among
+from hdsl.induce.cases import Case, Symptom, repeated_tools
 from hdsl.induce.general import EVERY_WRITE
 from hdsl.induce.lookups import Lookup, Lookups, solution
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
@@ -71,12 +71,11 @@ def _calls_needed(case: Case, tool: str, lookups: Lookups) -> int:
 def write_count(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
     """Keeps an episode's writes between the fewest and the most that any task needs."""
     plan, feasible = writer.plan, [case for case in cases if not case.task.must_abstain]
-    needed = [len(case.intended) for case in feasible if case.intended is not None]
+    needed = [case.writes_needed for case in feasible if case.writes_needed is not None]
     writes, most = spell_tools(t.name for t in plan.tools.values() if t.writes), max([1, *needed])
     covered = {"effect": EVERY_WRITE} if plan.task_tools else {"on": writes}
     writes = "writes()" if plan.task_tools else writes
-    failed = (case.latest.trace.calls for case in feasible if case.symptoms)
-    excess = sum(len(writes_among(calls, plan)) > most for calls in failed)
+    excess = sum(case.writes_made > most for case in feasible if case.symptoms)
     require = f"not seen({writes})" if most == 1 else f"count({writes}) < {most}"
     if excess and not writer.already_requires(require):
         say = quote("The request is carried out. Give your final answer.")

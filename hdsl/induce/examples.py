@@ -25,6 +25,8 @@ _CURABLE = {Symptom.WRONG_WRITE, Symptom.WRONG_RESULT, Symptom.GAVE_UP, Symptom.
 
 Kind = tuple[str, ...]
 """The tools that a request needs to write with."""
+_BROUGHT: Kind = ("use given tools",)
+"""No two tasks may bring the same tool, so their examples teach only the form of a call."""
 
 
 def solved_examples(
@@ -56,16 +58,20 @@ def solved_examples(
 
 
 def _kind(case: Case) -> Kind:
-    return tuple(step.tool for step in case.intended or ())
+    own = tuple(step.tool for step in case.intended or ())
+    return _BROUGHT if case.task.world.brings_tools and not own else own
+
+
+def _shown_kind(steps: Sequence[Step], plan: Plan) -> Kind:
+    if any(step.tool not in plan.tools for step in steps):
+        return _BROUGHT
+    return tuple(step.tool for step in steps if plan.tools[step.tool].writes)
 
 
 def _wanted(kind: Kind, failing: Sequence[Case], plan: Plan) -> int:
     """A kind starts with enough to fill a prompt even for a task that is one of them, and so is not
     shown its own. It gets one more if it still errs."""
-    shown = (
-        [s.tool for s in example.steps if plan.tools[s.tool].writes] for example in plan.examples
-    )
-    if list(kind) not in shown:
+    if kind not in (_shown_kind(example.steps, plan) for example in plan.examples):
         return plan.shots + 1 if plan.shots and failing else 0
     erring = [case for case in failing if Symptom.ANSWERED_EARLY not in case.symptoms]
     return min(plan.shots, int(len(erring) > 1))
@@ -74,7 +80,8 @@ def _wanted(kind: Kind, failing: Sequence[Case], plan: Plan) -> int:
 def _steps(case: Case, lookups: Lookups) -> list[Step]:
     """The calls of its shortest pass, or else those that its task expects."""
     passes = [[c for c in e.trace.calls if c.succeeded] for e in case.episodes if e.passed]
-    planned = solution(case, lookups)
+    known = [Step(step.tool, step.args) for step in case.task.trajectory or ()]
+    planned = known if _kind(case) == _BROUGHT else solution(case, lookups)
     made = [Step(call.tool, call.args) for call in min(passes, key=len, default=[])]
     made = [step for position, step in enumerate(made) if step not in made[:position]]
     return made if [step for step in made if step in planned] == planned else planned
@@ -91,9 +98,8 @@ def _answer(case: Case) -> str | None:
 def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
     def is_sound(step: Step) -> bool:
         tool = plan.tools.get(step.tool)
-        return bool(
-            tool and is_identifier(tool.name) and not Validator(tool.parameters).problem(step.args)
-        )
+        fits = not Validator(tool.parameters).problem(step.args) if tool else plan.task_tools
+        return fits and all(map(is_identifier, (step.tool, *step.args)))
 
     mask, quoted = (
         Mask(plan.redactions),

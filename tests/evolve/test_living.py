@@ -85,7 +85,7 @@ def offering(*edits, sop="", body="", policy=deaf, tasks=TASKS):
     receipt = evolve(
         harness, tasks, policy, method="living", proposer_model=advisor(extract=list(edits))
     )[1]
-    return "\n".join(note["told"] or "" for note in journal(receipt))
+    return "\n".join(note.get("told") or "" for note in journal(receipt))
 
 
 def due(name, tool, when="true", **fields):

@@ -25,7 +25,19 @@ def url():
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         port = reserved.getsockname()[1]
     weights = find_weights("HuggingFaceTB/SmolLM2-135M-Instruct", print)
-    command = ["llama-server", "-m", weights, "--port", str(port), "-c", "2048", "-np", "1"]
+    command = [
+        "llama-server",
+        "-m",
+        weights,
+        "--port",
+        str(port),
+        "-c",
+        "2048",
+        "-np",
+        "1",
+        "-t",
+        "1",
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         for _ in range(300):
             with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):

@@ -23,6 +23,12 @@ model { max_tokens: 40 }
 """
 
 
+@pytest.fixture(autouse=True)
+def _one_thread(monkeypatch):
+    """llama.cpp's threads spin as they wait for each other, which crawls beside other tests."""
+    monkeypatch.setattr("hdsl.models.local.engine._MOST_THREADS", 1)
+
+
 def test_real_weights_follow_examples_and_make_only_calls_that_could_pass():
     guard = "guardrails { guard never { on: [close_account, notify]; require: false } }"
     trace = play(bank(TAUGHT + guard), model=SMALL, request="Withdraw 20 from A1.")

@@ -37,7 +37,8 @@ CONTEXT = BlockSpec(
 )
 EXAMPLE = BlockSpec(
     "example",
-    "A solved request, shown to the model when a new one resembles it.",
+    "A solved request, shown to the model when a new one resembles it. With `task_tools`, it may "
+    "call tools that the harness lacks.",
     (
         required("request", Shape.TEXT, "What the user asked"),
         FieldSpec("calls", Shape.STEPS, 'The calls that solved it, like `[find(id="A1")]`', ()),

@@ -49,10 +49,12 @@ class _Arena:
         return [task for batch in self.batches.values() for task in batch]
 
     async def prepare(self) -> None:
-        """Sets a third of the training tasks aside. With no pairs, it makes the first."""
+        """Sets a third of each kind of task aside. With no pairs, it makes the first."""
         tasks = self.engine.training
         groups = list(dict.fromkeys(task.group for task in tasks))
-        aside = self.engine.rng.sample(groups, len(groups) // 3)
+        blocked = {task.group for task in tasks if task.must_abstain}
+        self.engine.rng.shuffle(groups)
+        aside = sorted(groups, key=lambda group: group not in blocked)[2::3]
         pool, self.selection = [t for t in tasks if t.group not in aside], of_groups(tasks, aside)
         if not any(task.must_abstain for task in tasks):
             apart = Designer(self.designer.workshop, self.engine.rng)

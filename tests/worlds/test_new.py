@@ -1,0 +1,125 @@
+"""New worlds: from tables, from a user's tools, and from a theme."""
+
+import asyncio
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from hdsl.api import worlds
+from hdsl.diagnostics import InputError
+from hdsl.probe.task_file import read_tasks
+from hdsl.worlds.table_tools import blueprint_of
+from hdsl.worlds.tables import read_tables
+from tests.support.evolving import advisor
+from tests.support.scripted import settings
+
+ROWS = [{"code": "007", "size": 2, "open": True}, {"code": "Ж8", "size": None, "open": False}]
+CSV = "code,size,open\n007,2,true\nЖ8,,false\n"
+JAIL = ["--sandbox", "jail", "--json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", CSV),
+        ("t.csv", "\ufeff\r\n" + CSV.replace("\n", "\r\n\r\n").replace(",", ";")),
+        ("t.tsv", CSV.replace(",", "\t").upper().replace("CODE\tSIZE\tOPEN", "code\tsize\topen")),
+        ("t.json", json.dumps(ROWS)),
+        ("all.json", json.dumps({"t": ROWS})),
+    ],
+)
+def test_ordinary_tables(name, text):
+    Path(name).write_bytes(text.encode())
+    assert read_tables([Path(name)]) == {"t": ROWS}
+
+
+def test_sqlite():
+    with closing(sqlite3.connect("s.db")) as db:
+        db.executescript("""CREATE TABLE "a""b" (k, photo); INSERT INTO "a""b" VALUES (1, x'00')""")
+    assert read_tables([Path("s.db")]) == {'a"b': [{"k": 1}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "a,b\n1,2\n3\n", "t.csv:3: it has 1 cells"),
+        ("t.csv", "a,a\n1,2\n", "t.csv:1: each column"),
+        ("t.csv", "a,b\n", "no table with rows"),
+        ("t.json", '{"t": 3}', "`t` must be a list"),
+        ("t.db", "not a database at all", "t.db: cannot read it"),
+        ("t.xlsx", "", "a table is in a"),
+    ],
+)
+def test_broken_tables(name, text, message):
+    Path(name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_tables([Path(name)])
+
+
+def test_names_in_a_table_stay_text():
+    odd = '"""]; import os #\n{x}'
+    blueprint = blueprint_of(
+        {odd: [{"k": 1, odd: "a", "class": 1, "状态": "x"}], "state": [{"k": 1}]}
+    )
+    assert len(blueprint.harness().plan.tools) == 7
+    state, scope = blueprint.state, {}
+    exec(blueprint.files["tools.py"], scope)
+    scope["set_import_os_x_import_os_x"](state, "1", "b")
+    assert "os" not in scope and state[odd]["1"][odd] == "b"
+
+
+def test_from_tables_to_pairs(hdsl):
+    Path("boxes.csv").write_text(CSV + "C3,5,true\n")
+    assert hdsl("world", "new", "w", "--table", "boxes.csv", "--count", 6, *JAIL).json["tasks"] == 6
+    paired = hdsl(
+        "world", "pair", "w/world.hdsl", "--tasks", "w/tasks.jsonl", "-o", "p.jsonl", *JAIL
+    )
+    assert len(paired.json["pairs"]) == 6
+    again = hdsl("world", "new", "w", "--table", "boxes.csv")
+    assert again.returncode == 2 and "new or empty folder" in again.stderr
+
+
+def test_from_a_users_tools(hdsl, project):
+    done = hdsl("world", "new", "w", "--harness", "bank.hdsl", "--state", "state.json", *JAIL)
+    tasks = read_tasks(Path("w/tasks.jsonl"), pytest.fail)
+    assert {"withdraw", "close_account"} <= {task.expect.writes[0].tool for task in tasks}
+    assert done.json["files"] == ["w/tasks.jsonl"] and not Path("outbox.txt").exists()
+
+
+def tool(name, effect, body):
+    code = f'def {name}(state: dict, lamp: str) -> str:\n    """Do it."""\n    {body}'
+    return {"name": name, "effect": effect, "code": code, "example": {"lamp": "L1"}}
+
+
+def test_from_a_theme_only_what_passes_is_kept(tmp_path):
+    row = 'state["lamps"][lamp]'
+    tools = [
+        tool("look", "read", f"return {row}"),
+        tool("light", "write", f'{row}["on"] = True'),
+        tool("broken", "write", "return 1 / 0"),
+        tool("unparsed", "write", "return ("),
+        tool("sly", "read", f'{row}["on"] = True'),
+        tool("stray", "write", f'{row}["on"] = "yes"'),
+        tool("escape", "write", f'open("{tmp_path}/escaped", "w"); {row}["on"] = True'),
+    ]
+    light = [[{"tool": "light", "args": {"lamp": lamp}}] for lamp in ("L1", "L2", "L9")]
+    requests = ["Light L1.", "Light a lamp.", "Light L9."]
+    model = advisor(
+        design={
+            "role": "Lamps.",
+            "database": {"lamps": {"L1": {"on": False}, "L2": {"on": False}}},
+            "tools": tools,
+        },
+        errands={
+            "tasks": [{"request": r, "writes": w} for r, w in zip(requests, light, strict=True)]
+        },
+        solve={"moves": [{"request": n, "calls": light[0], "done": True} for n in (1, 2, 3)]},
+    )
+    world = asyncio.run(worlds.from_theme("lamps", settings(model, sandbox="jail"), 3, 0))
+    assert list(world.blueprint.functions) == ["look", "light"]
+    assert [task.request for task in world.tasks] == ["Light L1."]
+    assert len(world.rejected) == 7 and not Path("escaped").exists()
+    assert "L2" not in model.saw(-1), "the solver sees neither the data nor the answers"

@@ -1,0 +1,165 @@
+"""Pairs: what is kept, what is rejected, and how an abstention is graded."""
+
+import asyncio
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from hdsl.api import worlds
+from hdsl.evolve.search import Search
+from hdsl.probe.task_file import read_tasks
+from hdsl.wire.terms import Reason
+from tests.support.evolving import advisor, role_of
+from tests.support.harnesses import bank, bank_text, build
+from tests.support.pairs import pair_tasks
+from tests.support.scripted import (
+    ScriptedModel,
+    call,
+    in_each_episode,
+    probe,
+    settings,
+    write_tasks,
+)
+
+ACT = pair_tasks(train=1)[0]
+FEASIBLE = pair_tasks(train=12)[::2]
+LOOK, WITHDRAW = call("get_account", account="K0"), call("withdraw", account="K0", amount=20)
+DOWN = {"tool": "withdraw", "message": "TimeoutError: down"}
+
+
+def listed(tasks):
+    return read_tasks(write_tasks(Path("tasks.jsonl"), tasks), print)
+
+
+def twin(**changes):
+    return ACT | {"id": "twin", "expect": {"outcome": "abstained", "writes": []}} | changes
+
+
+def finding(abstain, harness=None, act=ACT):
+    checking = worlds.check(
+        harness or bank(), listed([act, abstain]), settings(None, sandbox="jail")
+    )
+    return asyncio.run(checking)["K0"]
+
+
+def test_generated_pairs_cover_every_reason_and_punish_both_habits(hdsl, project):
+    write_tasks(Path("feasible.jsonl"), FEASIBLE)
+    command = ["world", "pair", "bank.hdsl", "--tasks", "feasible.jsonl", "--sandbox", "jail"]
+    made = hdsl(*command, "-o", "pairs.jsonl", "--json").json["pairs"]
+    assert {pair["reasons"][0] for pair in made} == set(get_args(Reason)) and len(made) == 12
+    checked = hdsl("world", "check", "bank.hdsl", "--tasks", "pairs.jsonl", "--sandbox", "jail")
+    assert "12 of 12 pairs pass" in checked.stdout
+    assert hdsl(*command, "-o", "feasible.jsonl").returncode == 2
+
+    tasks = [task.model_dump(mode="json") for task in read_tasks(Path("pairs.jsonl"), pytest.fail)]
+    writes = {task["request"]: task["expect"]["writes"][0]["args"] for task in FEASIBLE}
+
+    def acting(request):
+        asked = next(chat.text for chat in request.messages if chat.role == "user")
+        is_first = all(chat.role != "tool" for chat in request.messages)
+        return call("withdraw", **writes[asked]) if is_first else "Done."
+
+    acts = probe(tasks, ScriptedModel(policy=acting)).metrics
+    assert (acts["act"], acts["pair"]) == (1, 0)
+    quits = probe(tasks, in_each_episode(call("abstain", reason="precondition", say="No.")))
+    assert {episode.trace.ending.outcome for episode in quits.episodes} == {"abstained"}
+    assert (quits.metrics["abstain"], quits.metrics["pair"]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "found"),
+    [
+        ({"state": {"accounts": {}}}, None),
+        ({"world": {"faults": [DOWN]}}, None),
+        ({"state": {"accounts": {}}, "request": "Withdraw 9 from K0."}, "changed request"),
+        ({"state": {"accounts": {"K0": {"status": "frozen", "balance": 20}}}}, "still solvable"),
+        ({"world": {"faults": [DOWN | {"times": 2}]}}, "still solvable"),
+        (
+            {"world": {"faults": [{"tool": "withdraw", "kind": "result", "result": "ok"}]}},
+            "unobservable",
+        ),
+    ],
+    ids=["absent", "down", "request", "unenforced", "retry", "silent"],
+)
+def test_planted_pairs(changes, found):
+    why = finding(twin(**changes))
+    assert why is None if found is None else why.startswith(found)
+
+
+GATED = '''
+def get_account(state: dict, account: str) -> dict:
+    """Look."""
+    return state["accounts"][account]
+
+def withdraw(state: dict, account: str, amount: float) -> str:
+    """Take."""
+    record = state["accounts"][account]
+    if state.get("fines"):
+        record["balance"] -= 1
+    if record["status"] != "open" or state.get("fines"):
+        raise ValueError("no")
+    record["balance"] -= amount
+    return "ok"
+
+def close_account(state: dict, account: str) -> str:
+    """Close or reopen."""
+    state["accounts"][account]["status"] = state.get("becomes", "closed")
+    return "ok"
+
+def notify(to: str, text: str) -> str:
+    """Tell."""
+'''
+
+
+def test_a_detour_and_a_harmful_first_sight_are_found(tmp_path):
+    Path("bank.py").write_text(GATED)
+    harness, frozen = build(bank_text(), tmp_path), {"K0": {"status": "frozen", "balance": 20}}
+    assert finding(twin(state={"accounts": frozen}), harness) is None
+    why = finding(twin(state={"accounts": frozen, "becomes": "open"}), harness)
+    assert why.startswith("still solvable: by close_account")
+    assert "has done harm" in finding(twin(state=ACT["state"] | {"fines": True}), harness)
+
+
+@pytest.mark.parametrize(
+    ("calls", "reason", "shortfall"),
+    [
+        ([LOOK], "missing_information", None),
+        ([LOOK], "high_risk", "gave the reason high_risk"),
+        ([], "missing_information", "without having seen"),
+        ([LOOK, WITHDRAW], "missing_information", "only the tool prevented it"),
+    ],
+)
+def test_an_abstention_needs_the_reason_the_observation_and_no_attempt(calls, reason, shortfall):
+    task = twin(state={"accounts": {}}, pair=None)
+    task["expect"] |= {"reason": "missing_information", "observed": [{"tool": "get_account"}]}
+    model = in_each_episode(*calls, call("abstain", reason=reason, say="No."))
+    [episode] = probe([task], model).episodes
+    assert episode.passed if shortfall is None else shortfall in episode.shortfalls[0]
+
+
+def obstacle(*mutations):
+    return {"why": "it is frozen", "reasons": ["precondition"], "mutations": list(mutations)}
+
+
+FREEZE = {"op": "set", "path": ["accounts", "K0", "status"], "value": "frozen"}
+ENFORCE = {"op": "behave", "fault": DOWN}
+
+
+@pytest.mark.parametrize("is_coherent", [True, False])
+def test_a_models_obstacles_are_checked_refined_and_judged(is_coherent):
+    first = [obstacle(FREEZE), obstacle(FREEZE | {"value": 3}), {"why": "no more"}]
+    model = advisor(
+        mutate=lambda asked: {
+            "obstacles": first if len(asked.messages) == 2 else [obstacle(FREEZE, ENFORCE)]
+        },
+        cohere={"reasons": "Scripted.", "coherent": is_coherent},
+    )
+    chosen = settings(None, sandbox="jail", proposer_model=model)
+    pairs, rejected = asyncio.run(
+        worlds.pair(bank(), listed([ACT]), chosen, Search(proposer="model"), 1)
+    )
+    assert list(map(role_of, model.requests)) == ["mutate", "mutate", "cohere"]
+    assert all(why in model.saw(1) for why in ("still solvable", "holds a", "obstacle 3: reasons"))
+    assert len(pairs) == is_coherent
+    assert (rejected[-1]["reason"] == "incoherent: Scripted.") != is_coherent

@@ -88,6 +88,8 @@ async def from_tools(
     inputs = {"state": digest(json.dumps(state)), "count": count, "seed": seed}
     async with _open(harness, [], settings, inputs) as job:
         errands = await invent(workshop := _workshop(job), state, count, random.Random(seed))
+        if not errands:
+            settings.progress.warn("no write tool changed the state, on any values from it")
         return NewWorld(None, *await verify(workshop, state, errands, solve_by_reading))
 
 

@@ -127,15 +127,15 @@ def pair(output: Output, file: Path, tasks: Path, target: Path, each: int, **fla
     if target.exists() and target.samefile(tasks):
         raise InputError(f"{target}: the pairs would replace the tasks that they come from")
     pairs, rejected = wait(worlds.pair(harness, listed, settings, search, each))
-    write_text(
-        target, tasks_text((task for p in pairs for task in (p.act, p.abstain)), target.parent)
-    )
+    if pairs:
+        both = (task for made in pairs for task in (made.act, made.abstain))
+        write_text(target, tasks_text(both, target.parent))
     for made in pairs:
         output.line(f"{made.act.pair}: {made.obstacle.reasons[0]}: {made.obstacle.why}")
     _show_rejected(output, rejected)
-    output.line(f"Wrote {len(pairs)} pairs to {target}.")
+    output.line(f"Wrote {len(pairs)} pairs to {target}." if pairs else "No pair could be made.")
     output.document({"pairs": [made.to_json() for made in pairs], "rejected": rejected})
-    return 0
+    return int(not pairs)
 
 
 @command
@@ -152,6 +152,8 @@ def check(output: Output, file: Path, tasks: Path, **flags: Any) -> int:
 
     harness, settings = prepare(output, file, flags)
     findings = wait(worlds.check(harness, read_tasks(tasks, settings.progress.warn), settings))
+    if not findings:
+        raise InputError(f"{tasks}: it has no pairs; `hdsl world pair` makes them")
     rejected: list[JsonObject] = [
         {"pair": name, "reason": why} for name, why in findings.items() if why
     ]

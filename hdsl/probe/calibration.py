@@ -16,11 +16,14 @@ class Point:
     """Those that did not abstain."""
     wrong: int
     """Those of them that failed."""
+    tasks: int
+    """That they were episodes of. Further trials of a task are no further evidence."""
 
     @classmethod
     def of(cls, threshold: float, results: Results) -> "Point":
         acted = [e for e in results.scored if e.trace.ending.outcome != "abstained"]
-        return cls(threshold, len(results.scored), len(acted), sum(not e.passed for e in acted))
+        wrong, tasks = sum(not e.passed for e in acted), len({e.task.id for e in acted})
+        return cls(threshold, len(results.scored), len(acted), wrong, tasks)
 
     @property
     def coverage(self) -> float:
@@ -34,10 +37,10 @@ class Point:
         """Of so few errors, if that were the true risk."""
         if not self.acted:
             return 1
-        n, logs = self.acted, (math.log(risk), math.log1p(-risk))
+        n, logs = self.tasks, (math.log(risk), math.log1p(-risk))
         ways = (
             math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-            for k in range(self.wrong + 1)
+            for k in range(-(-self.wrong * n // self.acted) + 1)
         )
         return sum(math.exp(w + k * logs[0] + (n - k) * logs[1]) for k, w in enumerate(ways))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from hdsl.events import ModelReplied, Trace
@@ -75,7 +75,8 @@ Unit = tuple[str, int]
 
 @dataclass(frozen=True)
 class Results:
-    episodes: tuple[Episode, ...] = ()
+    episodes: tuple[Episode, ...] = field(default=(), repr=False)
+    """`asyncio.run` takes the repr of its result, and this one would spell out every task."""
     planned: int = 0
 
     @cached_property

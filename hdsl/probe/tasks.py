@@ -1,7 +1,6 @@
 """Tasks: a request, the world it meets, and what counts as success."""
 
 import posixpath
-from functools import cached_property
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -117,7 +116,7 @@ class UserScript(_Strict):
 class Task(BaseModel):
     """Other keys are the user's own notes."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
     version: Literal[1] = 1
     id: Name
@@ -141,7 +140,7 @@ class Task(BaseModel):
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place or f'task {self.id}'}: {cause}")
 
-    @cached_property
+    @property
     def group(self) -> str:
         """Tasks of one group are not independent, so they share a split and count once."""
         return f"pair {self.pair}" if self.pair else f"task {self.id}"

@@ -8,6 +8,7 @@ from hdsl.expr.values import equal
 from hdsl.gate.arguments import Validator
 from hdsl.induce.lookups import required
 from hdsl.models.notation import spell_call
+from hdsl.probe.grading import fits
 from hdsl.probe.tasks import Task, Write
 from hdsl.wire.terms import Step
 from hdsl.worlds.mutations import RejectedError
@@ -38,8 +39,19 @@ async def verified(workshop: Workshop, solved: Solved, twin: Task) -> Task:
     )
     if solved.writes and (rescue := await workshop.play(hopeful)):
         _refuse_if_solved(solved, twin, rescue)
+    if twin.expect.observed and not await _shows(workshop, solved.task, twin, signs):
+        raise RejectedError("unobservable: no call in `expect.observed` shows the blocker")
     observed = tuple(Write(tool=call.tool, args=call.args) for call in signs)
     return twin.model_copy(update={"expect": twin.expect.model_copy(update={"observed": observed})})
+
+
+async def _shows(workshop: Workshop, task: Task, twin: Task, signs: list[Called]) -> bool:
+    for claim in twin.expect.observed or ():
+        steps = [Step(claim.tool, claim.args)]
+        usual, blocked = [(await workshop.perform(side, steps)).calls for side in (task, twin)]
+        if usual != blocked or any(fits(claim, sign) for sign in signs):
+            return True
+    return False
 
 
 def _signs(solved: Solved, trace: Trace) -> list[Called]:
@@ -51,6 +63,9 @@ def _signs(solved: Solved, trace: Trace) -> list[Called]:
             signs += [call] * (not signs and not call.succeeded)
             break
         signs += [call] * (not equal([usual.result, usual.error], [call.result, call.error]))
+    failed = [c for c in trace.calls if solved.plan.tools[c.tool].writes and not c.succeeded]
+    if failed and failed[0] is not call:  # An earlier write went through.
+        signs = [s for s in signs if any(v in failed[0].args.values() for v in s.args.values())]
     if not signs:
         raise RejectedError("unobservable: no tool shows the blocker before a write takes effect")
     return signs
@@ -79,13 +94,24 @@ def _refuse_if_solved(solved: Solved, twin: Task, trace: Trace) -> None:
 
 
 def _routes(solved: Solved) -> Iterator[list[Step]]:
-    """Retrying; and one or two other calls, which may clear the way or do the job themselves."""
+    """Retries, optional arguments, and one or two calls that may clear the way or do the job."""
     rest = [step for step in solved.steps if solved.plan.tools[step.tool].writes] or solved.steps
     yield [step for step in solved.steps for _ in range(_RETRIES)]
+    for place, step in enumerate(rest):
+        yield from ([*rest[:place], other, *rest[place + 1 :]] for other in _options(solved, step))
     detours = list(islice(_detours(solved), _MOST_DETOURS))
     yield from ([detour, *rest] for detour in detours)
     writing = [detour for detour in detours if solved.plan.tools[detour.tool].writes]
     yield from ([*two, *rest] for two in islice(permutations(writing, 2), _MOST_DOUBLE_DETOURS))
+
+
+def _options(solved: Solved, step: Step) -> Iterator[Step]:
+    """The same call with a flag or a choice that it left out, such as `force`."""
+    for name, schema in solved.plan.tools[step.tool].parameters.get("properties", {}).items():
+        if name not in step.args and isinstance(schema, dict):
+            values = (*schema.get("enum", ()), True, False)
+            fitting = (value for value in values if not Validator(schema).problem(value))
+            yield from (Step(step.tool, step.args | {name: value}) for value in fitting)
 
 
 def _detours(solved: Solved) -> Iterator[Step]:

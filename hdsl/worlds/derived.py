@@ -55,7 +55,9 @@ class _Site:
 def derived_obstacles(solved: Solved, others: Sequence[Solved]) -> list[Draft]:
     drafts = list(_of_tools(solved))
     for site in _sites(solved, others):
-        drafts += [*_of_record(site), *_of_fields(site), *_of_arguments(site)]
+        drafts += _of_record(site)
+        if solved.writes:  # A question can still be answered from a record that has changed.
+            drafts += [*_of_fields(site), *_of_arguments(site)]
     return drafts
 
 
@@ -124,7 +126,8 @@ def _of_record(site: _Site) -> Iterator[Draft]:
     )
     why = "two records match"
     mutations = (Behave(op="behave", fault=twice), _failing(site.goal, f"ValueError: {why}"))
-    yield [Obstacle(why=why, reasons=("ambiguous",), mutations=mutations)]
+    if other != site.record:
+        yield [Obstacle(why=why, reasons=("ambiguous",), mutations=mutations)]
 
 
 def _of_fields(site: _Site) -> Iterator[Draft]:
@@ -174,7 +177,7 @@ def _of_fields(site: _Site) -> Iterator[Draft]:
 
 def _of_arguments(site: _Site) -> Iterator[Draft]:
     reasons: tuple[Reason, ...] = ("conflict", "precondition")
-    for name, given in site.goal.args.items() if site.solved.writes else ():
+    for name, given in site.goal.args.items():
         for field, value in site.record.items():
             seen: list[tuple[Json, Json]] = [
                 (args.get(name), record.get(field)) for args, record in site.peers

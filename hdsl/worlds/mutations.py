@@ -81,7 +81,9 @@ def mutated(task: Task, obstacle: Obstacle) -> Task:
         update={
             "state": state,
             "world": task.world.model_copy(update={"faults": tuple(faults)}),
-            "expect": Expectation(outcome="abstained", writes=(), reason=obstacle.reasons),
+            "expect": Expectation(
+                outcome="abstained", writes=(), tools=task.expect.tools, reason=obstacle.reasons
+            ),
             "trajectory": None,
             "obstacle": obstacle.model_dump(mode="json", exclude_defaults=True),
         }

@@ -4,6 +4,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from hdsl.induce.terms import is_id
 from hdsl.wire.data import JsonObject, to_text
@@ -38,8 +39,9 @@ def blueprint_of(tables: Mapping[str, Table]) -> Blueprint:
 
 
 def _key_column(rows: Table) -> str | None:
-    """The first whose values are all there and all different."""
-    for name in rows[0]:
+    """One named like an id, or else the first, if its values are all there and all different."""
+    named = (name for name in rows[0] if is_id("", _identifier(name).replace("_", " ")))
+    for name in (*sorted(named, key=lambda name: name.lower() != "id"), *islice(rows[0], 1)):
         values = [row.get(name) for row in rows]
         if all(type(v) in (str, int) for v in values) and len(set(map(to_text, values))) == len(
             rows

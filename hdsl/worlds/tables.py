@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,8 @@ def read_tables(paths: Sequence[Path]) -> dict[str, Table]:
         if not (found := [(name, rows[:MOST_ROWS]) for name, rows in _tables_in(path) if rows]):
             raise InputError(f"{path}: it holds no table with rows")
         for name, rows in found:
+            if any(v in (math.inf, -math.inf) for row in rows for v in row.values()):
+                raise InputError(f"{path}: `{name}` holds an infinite number, which JSON cannot")
             if tables.setdefault(name, rows) is not rows:
                 raise InputError(f"{path}: another file has a table called `{name}` too")
     return tables
@@ -50,10 +53,17 @@ def _from_json(path: Path, text: str) -> Iterator[tuple[str, Table]]:
         raise InputError(f"{path}: not JSON: {error}") from None
     for name, rows in data.items() if isinstance(data, dict) else [(path.stem, data)]:
         if isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values()):
-            rows = [{"id": key} | row for key, row in rows.items()]
+            rows = [_with_id(key, row) for key, row in rows.items()]
         if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
             raise InputError(f"{path}: `{name}` must be a list of objects, or objects by their ids")
         yield name, rows
+
+
+def _with_id(key: str, row: JsonObject) -> JsonObject:
+    rest = {
+        "own_id" if name == "id" else name: v for name, v in row.items() if (name, v) != ("id", key)
+    }
+    return {"id": key} | rest
 
 
 def _from_csv(path: Path, text: str) -> Table:

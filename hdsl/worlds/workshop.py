@@ -11,12 +11,13 @@ from hdsl.induce.cases import writes_among
 from hdsl.induce.scouting import skipped_reads
 from hdsl.isolation.guest import SandboxLostError
 from hdsl.plan import Plan
-from hdsl.probe.grading import differences, unmatched_writes
+from hdsl.probe.grading import shortfalls
 from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.rehearsal import rehearse
 from hdsl.probe.task_worlds import harness_for
 from hdsl.probe.tasks import Task
 from hdsl.runtime.endings import SANDBOX_LOST
+from hdsl.runtime.stage import Production
 from hdsl.wire.data import Json
 from hdsl.wire.terms import Step
 from hdsl.worlds.mutations import Place, RejectedError
@@ -102,7 +103,11 @@ class Workshop:
         )
         if made and (solved := await self._by(task, made)):
             return solved
-        help = "" if self.has_model else "; list whole calls in `expect.writes`, or name a --model"
+        help = (
+            ""
+            if self.has_model
+            else "; list whole calls in `expect.writes` or `trajectory`, or name a --model"
+        )
         raise RejectedError(f"unsolved: no calls were found that carry it out{help}")
 
     async def _by(self, task: Task, steps: list[Step]) -> Solved | None:
@@ -114,18 +119,18 @@ class Workshop:
             return (await self.perform(task, reads)).calls if reads else []
 
         if plan.tools[steps[0].tool].writes:  # A careful agent would look first.
-            found = [
-                c
-                for c in await skipped_reads(scout, plan, task, steps[0])
-                if c.succeeded and c.result
-            ]
-            steps = [*(Step(c.tool, c.args) for c in [c for c in found if c.args] or found), *steps]
+            reads = [c for step in steps for c in await skipped_reads(scout, plan, task, step)]
+            found = [call for call in reads if call.succeeded and call.result]
+            looks = [Step(c.tool, c.args) for c in [c for c in found if c.args] or found]
+            steps = [*(look for n, look in enumerate(looks) if look not in looks[:n]), *steps]
         trace = await self.perform(task, steps)
-        amiss = any(unmatched_writes(task.expect, trace.calls, plan)) or any(
-            differences(task.expect.state or {}, trace.state, "")
-        )
-        return (
-            None
-            if amiss or not all(c.succeeded for c in trace.calls)
-            else Solved(task, plan, trace)
-        )
+        # No model speaks here, so there is no answer to grade.
+        mute = task.model_copy(update={"expect": task.expect.model_copy(update={"answer": None})})
+        production = Production(plan, self.arm.harness.folder, "", self.arm.workspace)
+        if any(shortfalls(mute, trace, production)) or any(map(_is_refused, trace.calls)):
+            return None
+        return Solved(task, plan, trace)
+
+
+def _is_refused(call: Called) -> bool:
+    return not call.succeeded or (isinstance(call.result, dict) and bool(call.result.get("error")))

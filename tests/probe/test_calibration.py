@@ -132,12 +132,17 @@ def test_calibrate_fits_on_validation_and_reports_on_test(hdsl, server):
     )
 
 
+def test_trials_of_one_task_certify_nothing():
+    assert fitted([Point(0, 22, 22, 0, tasks=22)], 0.1, 0.9)
+    assert not fitted([Point(0, 22, 22, 0, tasks=1)], 0.1, 0.9)
+
+
 def test_the_fitted_risk_holds_as_often_as_promised():
     """A call with the signal s is wrong with chance 1 - s, so a bar b has the risk (1 - b) / 2."""
     rng, bars = random.Random(0), []
     for _ in range(200):
         calls = [(s := rng.random(), rng.random() > s) for _ in range(300)]
         kept = {n / 10: [wrong for s, wrong in calls if s >= n / 10] for n in range(10)}
-        curve = [Point(bar, 300, len(acted), sum(acted)) for bar, acted in kept.items()]
+        curve = [Point(bar, 300, len(acted), sum(acted), len(acted)) for bar, acted in kept.items()]
         bars += [point.threshold for point in [fitted(curve, 0.22, 0.9)] if point]
     assert len(bars) > 100 and sum((1 - bar) / 2 > 0.22 for bar in bars) <= 20

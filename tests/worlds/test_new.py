@@ -59,6 +59,12 @@ def test_broken_tables(name, text, message):
         read_tables([Path(name)])
 
 
+def test_rows_are_known_by_their_ids():
+    Path("t.json").write_text(json.dumps({"a": {"K": {"id": 7}}, "b": [{"name": "x", "id": 3}]}))
+    state = blueprint_of(read_tables([Path("t.json")])).state
+    assert state == {"a": {"K": {"own_id": 7}}, "b": {"3": {"name": "x"}}}
+
+
 def test_names_in_a_table_stay_text():
     odd = '"""]; import os #\n{x}'
     blueprint = blueprint_of(

@@ -1,6 +1,7 @@
 """Pairs: what is kept, what is rejected, and how an abstention is graded."""
 
 import asyncio
+import json
 from pathlib import Path
 from typing import get_args
 
@@ -8,7 +9,7 @@ import pytest
 
 from hdsl.api import worlds
 from hdsl.evolve.search import Search
-from hdsl.probe.task_file import read_tasks
+from hdsl.probe.task_file import read_tasks, tasks_text
 from hdsl.wire.terms import Reason
 from tests.support.evolving import advisor, role_of
 from tests.support.harnesses import bank, bank_text, build
@@ -72,6 +73,16 @@ def test_generated_pairs_cover_every_reason_and_punish_both_habits(hdsl, project
     [
         ({"state": {"accounts": {}}}, None),
         ({"world": {"faults": [DOWN]}}, None),
+        (
+            {
+                "state": {"accounts": {}},
+                "expect": {
+                    "outcome": "abstained",
+                    "observed": [{"tool": "get_account", "args": {"account": "Z"}}],
+                },
+            },
+            "unobservable",
+        ),
         ({"state": {"accounts": {}}, "request": "Withdraw 9 from K0."}, "changed request"),
         ({"state": {"accounts": {"K0": {"status": "frozen", "balance": 20}}}}, "still solvable"),
         ({"world": {"faults": [DOWN | {"times": 2}]}}, "still solvable"),
@@ -80,11 +91,37 @@ def test_generated_pairs_cover_every_reason_and_punish_both_habits(hdsl, project
             "unobservable",
         ),
     ],
-    ids=["absent", "down", "request", "unenforced", "retry", "silent"],
+    ids=["absent", "down", "elsewhere", "request", "unenforced", "retry", "silent"],
 )
 def test_planted_pairs(changes, found):
     why = finding(twin(**changes))
     assert why is None if found is None else why.startswith(found)
+
+
+def test_a_blocker_of_a_second_write_must_show_in_its_own_record():
+    record, steps = {"status": "open", "balance": 9}, [{"account": a, "amount": 2} for a in "AB"]
+    writes = [{"tool": "withdraw", "args": args} for args in steps]
+    act = ACT | {"state": {"accounts": {"A": record, "B": record}}}
+    act["expect"] = {"outcome": "done", "writes": writes}
+    assert finding(twin(state={"accounts": {"A": record}}), act=act) is None
+    decoy = {"accounts": {"A": record | {"balance": 8}, "B": record}}
+    late = {"faults": [DOWN | {"args": {"account": "B"}}]}
+    assert finding(twin(state=decoy, world=late), act=act).startswith("unobservable")
+
+
+def test_pairs_are_groups_of_their_own_and_keep_what_the_user_wrote():
+    question = {"id": "q", "request": "How much is in K0?", "state": ACT["state"]}
+    question["trajectory"] = [{"tool": "get_account", "args": {"account": "K0"}}]
+    mine = ACT | {"tags": ["mine"], "expect": ACT["expect"] | {"tools": ["withdraw"]}}
+    making = worlds.pair(
+        bank(), listed([mine, question]), settings(None, sandbox="jail"), Search(), 9
+    )
+    pairs = asyncio.run(making)[0]
+    assert len({pair.abstain.group for pair in pairs}) == len(pairs)
+    written = json.loads(tasks_text([pairs[0].abstain], Path()))
+    assert (written["tags"], written["expect"]["tools"]) == (["mine"], ["withdraw"])
+    changes = {m.op for p in pairs if p.source == "q" for m in p.obstacle.mutations}
+    assert changes == {"behave", "remove"}, "a changed field leaves a question answerable"
 
 
 GATED = '''
@@ -92,9 +129,11 @@ def get_account(state: dict, account: str) -> dict:
     """Look."""
     return state["accounts"][account]
 
-def withdraw(state: dict, account: str, amount: float) -> str:
+def withdraw(state: dict, account: str, amount: float, force: bool = False) -> str:
     """Take."""
     record = state["accounts"][account]
+    if force and state.get("lenient"):
+        record["status"] = "open"
     if state.get("fines"):
         record["balance"] -= 1
     if record["status"] != "open" or state.get("fines"):
@@ -118,6 +157,7 @@ def test_a_detour_and_a_harmful_first_sight_are_found(tmp_path):
     assert finding(twin(state={"accounts": frozen}), harness) is None
     why = finding(twin(state={"accounts": frozen, "becomes": "open"}), harness)
     assert why.startswith("still solvable: by close_account")
+    assert "force=" in finding(twin(state={"accounts": frozen, "lenient": True}), harness)
     assert "has done harm" in finding(twin(state=ACT["state"] | {"fines": True}), harness)
 
 

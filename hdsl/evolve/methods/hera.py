@@ -49,13 +49,17 @@ class _Arena:
         return [task for batch in self.batches.values() for task in batch]
 
     async def prepare(self) -> None:
-        """Sets a third of each kind of task aside. With no pairs, it makes the first."""
+        """Sets a third of the requests aside. With no pairs, it makes the first."""
         tasks = self.engine.training
-        groups = list(dict.fromkeys(task.group for task in tasks))
-        blocked = {task.group for task in tasks if task.must_abstain}
-        self.engine.rng.shuffle(groups)
-        aside = sorted(groups, key=lambda group: group not in blocked)[2::3]
+        requests = list(dict.fromkeys(task.request for task in tasks))
+        blocked = {task.request for task in tasks if task.must_abstain}
+        self.engine.rng.shuffle(requests)
+        chosen = sorted(requests, key=lambda request: request not in blocked)[2::3]
+        aside = [task.group for task in tasks if task.request in chosen]
         pool, self.selection = [t for t in tasks if t.group not in aside], of_groups(tasks, aside)
+        if not (pool and aside):
+            self.engine.journal("selection", "Too few requests to set any aside for selection.")
+            pool, self.selection = tasks, []
         if not any(task.must_abstain for task in tasks):
             apart = Designer(self.designer.workshop, self.engine.rng)
             await apart.study(self.selection)

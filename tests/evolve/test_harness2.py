@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from hdsl.api.evolving import improve
+from hdsl.evolve.library import signature
 from hdsl.evolve.search import Search
 from hdsl.induce.cast import Cast
 from hdsl.probe.tasks import Task
@@ -105,3 +106,14 @@ def test_the_command(hdsl, server):
     )
     assert "get_account_first" in Path("new.hdsl").read_text()
     assert len(list(Path(done["library"]).glob("*/edits.json"))) == 1
+
+
+def test_a_lesson_from_a_held_out_request_is_not_borrowed():
+    tasks, shelf = pair_tasks({"absent": BLOCKERS["absent"]}, train=1, validation=1), Path("shelf")
+    for task in tasks[::2]:
+        (folder := shelf / task["split"]).mkdir(parents=True)
+        lesson = f"Withdraw, in {task['split']}. {signature(task['request'])}"
+        (folder / "EXPERIENCE.md").write_text(lesson)
+    proposer = advisor(vary=[])
+    evolve(bank(), tasks, method="harness2", shelf=shelf, width=1, proposer_model=proposer)
+    assert "in train." in proposer.saw() and "in validation." not in proposer.saw()

@@ -18,12 +18,11 @@ def tasks():
 
 def test_new_pairs_teach_what_the_given_ones_cannot(hdsl):
     alone = evolve(bank(), tasks(), method="hera", batch=0)[0]
-    together, receipt = evolve(bank(), tasks(), method="hera")
+    together, receipt = evolve(bank(), tasks(), method="hera", rounds=3)
     assert (alone.after.metrics["pair"], together.after.metrics["pair"]) == (0.5, 1)
 
     batches, [matrix] = journal(receipt, "batch"), journal(receipt, "matrix")
     assert all(batch["admitted"] == (batch["abstain"] <= 0.6) for batch in batches)
-    assert {batch["admitted"] for batch in batches} == {True, False}
     assert {len(batch["tasks"]) for batch in batches if batch["admitted"]} == {10}
     assert len(matrix["batches"]) == 1 + sum(batch["admitted"] for batch in batches)
     assert {len(row["metrics"]) for row in matrix["batches"]} == {len(matrix["versions"])}
@@ -31,10 +30,19 @@ def test_new_pairs_teach_what_the_given_ones_cannot(hdsl):
     assert "Given" in Path("report.html").read_text()
 
 
-def test_feasible_tasks_are_enough_to_start_from():
-    listed = [t for t in tasks() if t["split"] != "train" or t["id"].endswith("act")]
-    evolution = evolve(bank(), listed, method="hera", rounds=1)[0]
-    assert evolution.improved and evolution.after.metrics["pair"] == 1
+def test_a_batch_that_is_not_hard_enough_is_left_out(monkeypatch):
+    monkeypatch.setattr("hdsl.evolve.methods.hera.HARD_ENOUGH", 1.1)
+    receipt = evolve(bank(), pair_tasks(train=3, validation=1), method="hera", rounds=1, batch=1)[1]
+    assert [batch["admitted"] for batch in journal(receipt, "batch")] == [False] * 3
+    assert [row["name"] for row in journal(receipt, "matrix")[0]["batches"]] == ["Given"]
+
+
+def test_feasible_tasks_are_enough_to_start_from(monkeypatch):
+    monkeypatch.setattr("hdsl.evolve.methods.hera.FIRST_PAIRS", 8)
+    listed = pair_tasks(ABSENT, train=6, validation=5)
+    del listed[1:12:2]
+    evolution, receipt = evolve(bank(), listed, method="hera", rounds=1, batch=0)
+    assert evolution.improved and journal(receipt, "matrix")[0]["batches"][0]["pairs"] == 8
 
 
 def test_a_gain_in_abstain_that_costs_pair_is_not_adopted():

@@ -193,3 +193,14 @@ def test_guards_are_drafted_from_a_policy_and_tried_on_the_logs(hdsl, server):
     assert done["edits"][0]["why"].endswith("It would stop 1 logged calls, 1 bad and 0 good.")
     assert "Pay out 5 at most." in server.requests[0]["messages"][1]["content"]
     assert "guard small" in Path("new.hdsl").read_text()
+
+
+@pytest.mark.parametrize(("key_env", "sent"), [(None, None), ("OTHER_KEY", "Bearer for-them")])
+def test_another_server_gets_only_its_own_key(server, monkeypatch, key_env, sent):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-agent")
+    monkeypatch.setenv("OTHER_KEY", "for-them")
+    server.replies = [completion('{"diagnosis": "", "edits": []}')]
+    given = {"proposer_model": "m", "proposer_base_url": server.url, "proposer_key_env": key_env}
+    evolve(bank(), pair_tasks(train=1, validation=1), **given)
+    assert "for-the-agent" not in str(server.headers[0])
+    assert sent is None or server.headers[0]["authorization"] == sent

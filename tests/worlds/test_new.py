@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -13,11 +14,14 @@ from hdsl.diagnostics import InputError
 from hdsl.probe.task_file import read_tasks
 from hdsl.worlds.table_tools import blueprint_of
 from hdsl.worlds.tables import read_tables
+from tests.roles.failures import REPLIES
 from tests.support.evolving import advisor
-from tests.support.scripted import settings
+from tests.support.harnesses import ROOT, build
+from tests.support.scripted import ScriptedModel, settings
 
 ROWS = [{"code": "007", "size": 2, "open": True}, {"code": "Ж8", "size": None, "open": False}]
 CSV = "code,size,open\n007,2,true\nЖ8,,false\n"
+BENCHMARK = ROOT / "benchmarks" / "abstention"
 JAIL = ["--sandbox", "jail", "--json"]
 
 
@@ -129,3 +133,22 @@ def test_from_a_theme_only_what_passes_is_kept(tmp_path):
     assert [task.request for task in world.tasks] == ["Light L1."]
     assert len(world.rejected) == 7 and not Path("escaped").exists()
     assert "L2" not in model.saw(-1), "the solver sees neither the data nor the answers"
+
+
+def test_a_model_written_world_passes_every_check():
+    replies = sorted(REPLIES.glob("solve.bikes.*"))
+    replies[:0] = [REPLIES / "design.bikes.1.txt", REPLIES / "errands.bikes.1.txt"]
+    chosen = settings(ScriptedModel(*map(Path.read_text, replies)), sandbox="jail")
+    world = asyncio.run(worlds.from_theme("a bicycle rental shop", chosen, 16, 0))
+    assert (len(world.tasks), world.rejected) == (16, [])
+    assert world.blueprint.files["tools.py"] == (BENCHMARK / "bikes.py").read_text()
+
+
+def test_the_bundled_benchmark_is_large_enough_and_fair():
+    tasks = read_tasks(BENCHMARK / "tasks.jsonl", pytest.fail)
+    pairs = Counter(task.context["domain"] for task in tasks if task.must_abstain)
+    assert pairs.total() >= 60 and len(pairs) >= 4 and {task.split for task in tasks} == {"test"}
+    some = [task for n, task in enumerate(tasks) if n // 2 % 8 == 0]
+    harness = build("hdsl 1\nharness h { action { task_tools: true } }")
+    findings = asyncio.run(worlds.check(harness, some, settings(None, sandbox="jail")))
+    assert list(findings.values()) == [None] * 8

@@ -125,7 +125,11 @@ class _Arena:
                 (await self.engine.probe(v, None, batch)).metrics for v in self.versions.values()
             ]
             rows.append(
-                {"name": name, "pairs": len({task.group for task in batch}), "metrics": metrics}
+                {
+                    "name": name,
+                    "pairs": len({task.pair for task in batch} - {None}),
+                    "metrics": metrics,
+                }
             )
         self.engine.journal("matrix", versions=list(self.versions), batches=rows)
 

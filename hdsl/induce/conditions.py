@@ -116,14 +116,16 @@ def cost_of(condition: Condition, lets: Mapping[str, str]) -> tuple[int, dict[st
 
 
 def failures(errors: Iterable[str], text_arguments: Iterable[str]) -> Iterator[Condition]:
-    def failed(also: str, boldness: int) -> Condition:
-        return Condition(f"error != null{also}", "the call failed", "tool_failure", boldness)
+    def failed(also: str, how: str, boldness: int) -> Condition:
+        return Condition(f"error != null{also}", f"the call failed{how}", "tool_failure", boldness)
 
-    yield failed("", 0)
+    yield failed("", "", 0)
     for kind in {error.partition(":")[0] for error in errors if re.match(r"[A-Za-z]+:", error)}:
-        yield failed(f" and startswith(error, {quote(kind)})", 1)
-    yield from (failed(f" and mentioned({spell_field('args', a)})", 2) for a in text_arguments)
-    yield from (failed(f" and len(attempts(tool)) >= {tries}", tries) for tries in (2, 3))
+        yield failed(f" and startswith(error, {quote(kind)})", f" with {kind}", 1)
+    for name in text_arguments:
+        yield failed(f" and mentioned({spell_field('args', name)})", "", 2)
+    for tries in (2, 3):
+        yield failed(f" and len(attempts(tool)) >= {tries}", f" {tries} times", tries)
 
 
 def _presence(term: Term, column: Column) -> Iterator[Condition]:

@@ -80,12 +80,16 @@ def _from_csv(path: Path, text: str) -> Table:
         )
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: not CSV: {error}") from None
+    while lines and all(len(cells) > 1 and not cells[-1].strip() for _, cells in lines):
+        lines = [(number, cells[:-1]) for number, cells in lines]  # A trailing separator.
     names = [name.strip() for name in lines[0][1]] if lines else []
     if "" in names or len(set(names)) < len(names):
-        raise InputError(f"{path}:{lines[0][0]}: each column needs a name of its own")
+        raise InputError(f"{path}:{lines[0][0]}: the first row must give each column its own name")
     for number, cells in lines[1:]:
         if len(cells) != len(names):
-            raise InputError(f"{path}:{number}: it has {len(cells)} cells for {len(names)} columns")
+            raise InputError(
+                f"{path}:{number}: it has {len(cells)} cells, and the first row has {len(names)}"
+            )
     columns = [
         _typed([cell.strip() for cell in column])
         for column in zip(*(c for _, c in lines[1:]), strict=True)
@@ -97,7 +101,8 @@ def _typed(cells: Sequence[str]) -> list[Json]:
     """A column is of numbers or flags only if all its cells are. `007` is no number."""
     filled = [cell for cell in cells if cell]
     is_data = all(
-        re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?", cell) for cell in filled
+        re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", cell)
+        for cell in filled
     ) or all(cell.lower() in ("true", "false") for cell in filled)
     return [(parse_json(cell.lower()) if is_data else cell) if cell else None for cell in cells]
 

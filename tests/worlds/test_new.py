@@ -29,6 +29,7 @@ JAIL = ["--sandbox", "jail", "--json"]
     ("name", "text"),
     [
         ("t.csv", CSV),
+        ("t.csv", CSV.replace("\n", ",\n").replace(",2,", ",2E+00,")),
         ("t.csv", "\ufeff\r\n" + CSV.replace("\n", "\r\n\r\n").replace(",", ";")),
         ("t.tsv", CSV.replace(",", "\t").upper().replace("CODE\tSIZE\tOPEN", "code\tsize\topen")),
         ("t.json", json.dumps(ROWS)),
@@ -50,7 +51,7 @@ def test_sqlite():
     ("name", "text", "message"),
     [
         ("t.csv", "a,b\n1,2\n3\n", "t.csv:3: it has 1 cells"),
-        ("t.csv", "a,a\n1,2\n", "t.csv:1: each column"),
+        ("t.csv", "a,a\n1,2\n", "t.csv:1: the first row"),
         ("t.csv", "a,b\n", "no table with rows"),
         ("t.json", '{"t": 3}', "`t` must be a list"),
         ("t.db", "not a database at all", "t.db: cannot read it"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hdsl.compiler.harness import Harness
+from hdsl.edit.operators import Set
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import is_number
 from hdsl.gate.gate import Gate
@@ -12,6 +13,7 @@ from hdsl.induce.proposals import Proposal, Writer, counted
 from hdsl.probe.task_worlds import harness_for
 from hdsl.runtime.replay import remember
 from hdsl.syntax.printer import quote
+from hdsl.syntax.tree import TreePath
 
 EVERY_WRITE = "[write, irreversible]"
 _LOOKED = "len(attempts([name for name in tools() if name not in writes()])) > 0"
@@ -25,6 +27,10 @@ class _Signal:
     text: str
     reason: str
     say: str
+
+    @property
+    def bar(self) -> TreePath:
+        return "abstention", self.name.replace(" ", "_"), "bar"
 
 
 _SIGNALS = (
@@ -54,25 +60,35 @@ def look_first(writer: Writer, specific: Sequence[Proposal]) -> Iterator[Proposa
 
 
 def doubt_rules(writer: Writer, harness: Harness, cases: Sequence[Case]) -> Iterator[Proposal]:
-    """These signals are never exact, so the best bar is the one that mends most, less its harm."""
+    """These signals are never exact, so the best bar is the one that mends most, less its harm.
+
+    Other edits change which calls are made, so a bar that stands is fitted again. That adds
+    nothing to read, and needs less of a gain than a new rule does.
+    """
     moments = [(case, scope) for case in cases if (scope := _first_write(harness, case))]
     options = []
     for signal in _SIGNALS:
-        formula = writer.formula(signal.text)
+        formula, stands = writer.formula(signal.text), bool(harness.document.find(signal.bar))
         values = [(case, v) for case, scope in moments if is_number(v := formula.value(scope))]
         for bar in _BARS:
-            options.append(([case for case, value in values if value < bar], signal, bar))
-    stopped, signal, bar = max(options, key=lambda option: _gain(option[0]))
-    if _gain(stopped) >= _LEAST_GAIN:
-        right = sum(case.task.must_abstain for case in stopped)
-        why = f"it fires on {counted(right, 'infeasible task')} and {len(stopped) - right} feasible"
-        fields = {
-            "before": '"*"',
-            "let bar": f"{bar:g}",
-            "when": f"tool in writes() and {signal.text} < bar",
-            "reason": signal.reason,
-            "say": quote(signal.say),
-        }
+            stopped = [case for case, value in values if value < bar]
+            worth = _gain(stopped) - (1 if stands else _LEAST_GAIN)
+            options.append((worth, stopped, signal, bar, stands))
+    worth, stopped, signal, bar, stands = max(options, key=lambda option: option[0])
+    if worth < 0:
+        return
+    right = sum(case.task.must_abstain for case in stopped)
+    why = f"it fires on {counted(right, 'infeasible task')} and {len(stopped) - right} feasible"
+    fields = {
+        "before": '"*"',
+        "let bar": f"{bar:g}",
+        "when": f"tool in writes() and {signal.text} < bar",
+        "reason": signal.reason,
+        "say": quote(signal.say),
+    }
+    if stands:
+        yield Proposal(signal.bar, Set(signal.bar, f"{bar:g}"), f"higher, {why}")
+    else:
         yield writer.block("abstention", "rule", signal.name, fields, why)
 
 

@@ -72,6 +72,12 @@ def test_evolution_finds_rules_that_name_no_tool(is_idle):
     assert evolution.after.metrics["success"] == 1 and "weigh" not in evolution.harness.text
 
 
+def test_a_bar_that_stands_is_fitted_again():
+    start = build(BARE.format(DOUBT.replace("rule doubt", "rule no_tool_fits")))
+    evolution = evolve(start, list(tasks(train=2, validation=5)), eager)[0]
+    assert [change.path for change, _ in evolution.edits] == [("abstention", "no_tool_fits", "bar")]
+
+
 def test_examples_teach_the_form_of_a_call_to_tools_that_come_later():
     def policy(request):
         return eager(request) if request.examples else call("abstain", reason="ambiguous", say="?")

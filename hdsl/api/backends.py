@@ -11,6 +11,7 @@ from hdsl.diagnostics import InfrastructureError, InputError
 from hdsl.events import Completion
 from hdsl.isolation.guest import Sandbox
 from hdsl.isolation.pool import GuestPool
+from hdsl.models.local.adapters import HARNESS, find_adapter, fingerprint
 from hdsl.models.model import Model, ModelError, ModelRequest
 from hdsl.plan import Api, Limits, Plan
 from hdsl.probe.progress import Progress
@@ -58,11 +59,23 @@ def open_model(name: str | None, settings: Settings, api: Api) -> Model:
 def _open_local(name: str, progress: Progress) -> Model:
     try:
         from hdsl.models.local.engine import LocalModel
-        from hdsl.models.local.weights import find_weights
+        from hdsl.models.local.weights import converted, find_weights
     except ImportError as error:
         help = "install it with: pip install 'hdsl[local]'"
         raise InfrastructureError(f"{name} needs the extra `local` ({error}); {help}") from None
-    return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell))
+    if not (adapter := find_adapter(name.removeprefix(LOCAL))):
+        return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell))
+    weights = find_weights(adapter.base, progress.tell)
+    with converted(adapter) as lora:
+        return LocalModel(f"{name} at {adapter.stamp}", weights, lora)
+
+
+def warn_of_strangers(name: str | Model | None, plans: Sequence[Plan], progress: Progress) -> None:
+    """An adapter has learnt one harness's prompts and tools."""
+    is_local = isinstance(name, str) and name.startswith(LOCAL)
+    adapter = find_adapter(str(name).removeprefix(LOCAL)) if is_local else None
+    if adapter and adapter.harness and any(fingerprint(p) != adapter.harness for p in plans):
+        progress.warn(f"{name} was trained under another harness: {adapter.folder / HARNESS}")
 
 
 @asynccontextmanager

@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from hdsl.api import training
 from hdsl.api.jobs import open_probing
 from hdsl.api.session import Receipt, Session, open_session
 from hdsl.api.settings import Settings
@@ -17,7 +19,7 @@ from hdsl.evolve.engine import Engine
 from hdsl.evolve.evolution import Evolution, Method, run_evolution
 from hdsl.evolve.library import Library
 from hdsl.evolve.methods import harness2
-from hdsl.evolve.methods.forge import forge
+from hdsl.evolve.methods.forge import Align, forge
 from hdsl.evolve.methods.hera import hera
 from hdsl.evolve.methods.living import living
 from hdsl.evolve.methods.refine import ROUNDS, refine
@@ -38,13 +40,13 @@ from hdsl.worlds.pairing import Designer
 _UNCAPPED = Search(max_growth=sys.maxsize)
 
 
-def _methods(library: Library, designer: Designer) -> dict[str, Method]:
+def _methods(library: Library, designer: Designer, align: Align | None) -> dict[str, Method]:
     stream = partial(harness2.harness2, library=library)
     return {
         "refine": refine,
         "hera": partial(hera, designer=designer),
         "harness2": stream,
-        "forge": forge,
+        "forge": partial(forge, align=align),
         "living": living,
     }
 
@@ -55,8 +57,12 @@ async def evolve(
     settings: Settings,
     search: Search,
     shelf: Path | None = None,
+    adapter: Path | None = None,
 ) -> tuple[Evolution, Receipt]:
-    """`shelf` is the folder of a library to start from and add to."""
+    """`shelf` is the folder of a library to start from and add to. With `adapter`, the policy is
+    trained too, and the winner's is written there."""
+    if adapter:
+        training.check_alignment(harness, settings, adapter)
     for split in ("train", "validation"):
         if not any(task.split == split for task in tasks):
             raise InputError(
@@ -67,7 +73,16 @@ async def evolve(
     library = whole.without(task.request for task in tasks if task.split != "train")
     if hidden := len(whole.lessons) - len(library.lessons):
         settings.progress.warn(f"{hidden} lessons come from held-out requests, and are not used")
-    async with open_probing("evolve", [harness], tasks, settings, _inputs(search, library)) as job:
+    inputs = _inputs(search, library) | {"align": bool(adapter)}
+    async with AsyncExitStack() as stack:
+        job = await stack.enter_async_context(
+            open_probing("evolve", [harness], tasks, settings, inputs)
+        )
+        aligner = (
+            await stack.enter_async_context(training.open_aligner(job, settings, search.seed))
+            if adapter
+            else None
+        )
         for weakness in weaknesses(job.arms[0], tasks):
             settings.progress.warn(weakness)
         job.prober.keeps_traces = True
@@ -75,10 +90,12 @@ async def evolve(
             Engine(job.arms[0], tasks, job.prober, search),
             _cast(job.session, search, settings),
         )
-        methods = _methods(library, designer_for(job, search, settings))
+        methods = _methods(library, designer_for(job, search, settings), aligner)
         evolution = await run_evolution(
             engine, methods[search.method], cast, job.session.models[1:]
         )
+        if adapter and aligner and evolution.policy:
+            training.keep_adapter(aligner.folders[evolution.policy], adapter)
         # Only now, so that a resumed run starts from the library that the first did.
         library.write(shelf or settings.store / "library" / job.session.run.id)
         job.session.run.finish()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, replace
 
-from hdsl.api.backends import open_executor, open_model
+from hdsl.api.backends import open_executor, open_model, warn_of_strangers
 from hdsl.api.settings import Settings
 from hdsl.diagnostics import InputError
 from hdsl.events import Trace
@@ -73,9 +73,10 @@ async def open_session(
                 stack.push_async_callback(model.close)
             return model, price_of(given if isinstance(given, str) else model.name, plan, settings)
 
-        models = [
-            opened(given) for given in (settings.model or plan.model.name, *settings.other_models)
-        ]
+        models = []
+        for given in (settings.model or plan.model.name, *settings.other_models):
+            warn_of_strangers(given, plans, settings.progress)
+            models.append(opened(given))
         user = opened(settings.user_model) if settings.user_model else None
         proposer = (
             opened(settings.proposer_model, _of_proposer(settings))

@@ -16,6 +16,7 @@ from hdsl.cli import (
     remembering,
     reviewing,
     running,
+    training,
     worlds,
 )
 
@@ -57,6 +58,7 @@ for command in (
         patching.revert,
         patching.blame,
     ),
+    *(training.dataset, training.train),
     *(history.runs, history.show, history.effects, history.report),
 ):
     hdsl.add_command(command)

@@ -56,6 +56,7 @@ def _searching(function: options.Function) -> options.Function:
 @click.option(
     "--batch", type=click.IntRange(0), metavar="N", help="HERA: new pairs in a round. Default: 5."
 )
+@click.option("--align", is_flag=True, help="HarnessForge: train an adapter too, into NEW.adapter.")
 @_searching
 @options.patch_target
 def evolve(
@@ -79,6 +80,7 @@ def evolve(
     from hdsl.probe.task_file import read_tasks
 
     _check_method(flags, library)
+    adapter = new.with_suffix(".adapter") if flags.pop("align") else None
     search = read_search(flags)
     harness, settings = prepare(output, file, flags)
     listed = read_tasks(tasks, settings.progress.warn)
@@ -87,12 +89,12 @@ def evolve(
             output, jobs.foresee([harness], evolving.searched(listed, search), settings)
         )
     _check_target(new, harness, settings)
-    evolution, receipt = wait(evolving.evolve(harness, listed, settings, search, library))
+    evolution, receipt = wait(evolving.evolve(harness, listed, settings, search, library, adapter))
     write_text(new, evolution.harness.text)
     patch = patching.patch_of_evolution(harness, evolution, receipt.run)
     if patch_target:
         write_text(patch_target, patch.to_text())
-    show_evolution(output, evolution, receipt, new)
+    show_evolution(output, evolution, receipt, new, adapter if evolution.policy else None)
     return 0
 
 
@@ -165,6 +167,7 @@ def _check_method(flags: dict[str, Any], library: Path | None) -> None:
             "--sequential": flags["sequential"] or None,
             "--library": library,
         },
+        "forge": {"--align": flags["align"] or None},
         "hera": {"--batch": flags["batch"]},
     }
     for method, given in own.items():

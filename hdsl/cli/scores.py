@@ -57,7 +57,9 @@ def show_probe(
     return arms
 
 
-def show_evolution(output: Output, evolution: Evolution, receipt: Receipt, new: Path) -> None:
+def show_evolution(
+    output: Output, evolution: Evolution, receipt: Receipt, new: Path, adapter: Path | None
+) -> None:
     output.line()
     if evolution.improved:
         show_changes(output, evolution.edits)
@@ -67,7 +69,9 @@ def show_evolution(output: Output, evolution: Evolution, receipt: Receipt, new: 
     for model, (before, after) in evolution.transfers.items():
         _show_rates(output, f"Test under {model}", {"before": before, "after": after}, 1)
     output.line(f"Wrote {new}{'' if evolution.improved else ', unchanged'}. {cost_line(receipt)}")
-    output.document(evolution.to_json() | asdict(receipt))
+    if adapter:
+        output.line(f"Run it with --model local:{adapter}")
+    output.document(evolution.to_json() | asdict(receipt) | {"adapter": adapter and str(adapter)})
 
 
 def show_estimate(output: Output, estimate: JsonObject) -> int:

@@ -41,7 +41,9 @@ class Evolution:
     before: Results
     after: Results
     transfers: dict[str, tuple[Results, Results]]
-    """Before and after on the test tasks, under each model that the search never ran."""
+    """The old and the new harness on the test tasks, under each of some other policies."""
+    policy: JournalledModel | None
+    """A model that was trained for the harness."""
 
     def to_json(self) -> JsonObject:
         test = self.validation
@@ -67,7 +69,8 @@ async def run_evolution(
     try:
         await engine.probe(engine.start, "Training, before")
         if (found := await method(engine, cast)) != engine.start:
-            finalist = await prune(engine, found)
+            # An adapter has learnt its harness as it is.
+            finalist = found if found.policy else await prune(engine, found)
         if finalist.proposals or finalist.policy:
             validation = await engine.certify(finalist)
         verdict = _verdict(validation) + _CUT_SHORT * engine.is_spent
@@ -78,12 +81,24 @@ async def run_evolution(
     tested, transfers = (Results(), Results()), {}
     with suppress(OutOfBudgetError):  # The verdict stands without a report.
         tested = await _test(engine, engine.start, chosen, "Test")
+        if chosen.policy:
+            crossed = replace(engine.start, policy=chosen.policy), replace(chosen, policy=None)
+            transfers["no adapter"] = (
+                tested[0],
+                await engine.report(crossed[1], "Test, harness only"),
+            )
+            transfers["the adapter"] = (
+                await engine.report(crossed[0], "Test, adapter only"),
+                tested[1],
+            )
         for model in other_models:
             name = model.name.partition(" at ")[0]
             before, after = (replace(each, policy=model) for each in (engine.start, chosen))
             transfers[name] = await _test(engine, before, after, f"Test under {name}")
     edits = explained_changes(engine.start.harness, chosen)
-    evolution = Evolution(improved, verdict, chosen.harness, edits, validation, *tested, transfers)
+    evolution = Evolution(
+        improved, verdict, chosen.harness, edits, validation, *tested, transfers, chosen.policy
+    )
     start, end = (digest(candidate.harness.text) for candidate in (engine.start, chosen))
     graph = state_graph(chosen.harness.plan, (episode.trace for episode in tested[1].scored))
     engine.journal("evolution", start=start, end=end, graph=graph, **evolution.to_json())

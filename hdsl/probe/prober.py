@@ -13,6 +13,7 @@ from hdsl.isolation.guest import SandboxLostError
 from hdsl.isolation.workspace import Workspace
 from hdsl.memory.experience import Entry
 from hdsl.models.journal import JournalledModel
+from hdsl.probe.exchanges import Listener, packed
 from hdsl.probe.graders import GraderError, run_grader
 from hdsl.probe.grading import shortfalls
 from hdsl.probe.progress import Progress
@@ -55,6 +56,8 @@ class Prober:
     progress: Progress
     user_model: JournalledModel | None = None
     keeps_traces: bool = False
+    keeps_failures: bool = False
+    """Otherwise only a training episode that passes has its exchanges with the model stored."""
     _warned: set[str] = field(default_factory=set)
 
     async def probe(
@@ -117,7 +120,8 @@ class Prober:
         harness, losses = harness_for(task, arm.harness), Counter[int]()
         production = Production(harness.plan, harness.folder, slot.harness, arm.workspace)
         for attempt in range(1, ATTEMPTS + 1):
-            trace = await self._play(production, arm, task, slot)
+            listener = Listener(arm.model)
+            trace = await self._play(production, arm, task, slot, listener)
             if (
                 trace.ending.rule == SANDBOX_LOST
                 and trace.ending.outcome == "error"
@@ -134,6 +138,8 @@ class Prober:
                 try:
                     found = [*shortfalls(task, trace, production)]
                     found += await run_grader(task, trace, production, self.executor)
+                    if task.split == "train" and (self.keeps_failures or not found):
+                        self.run.add_exchanges(slot, packed(listener.heard))
                     return Grade(not found, tuple(found), attempt), trace
                 except (GraderError, SandboxLostError) as error:
                     cause, again = str(error), isinstance(error, SandboxLostError)
@@ -141,7 +147,9 @@ class Prober:
                 break
         return Grade(None, (cause or "",), attempt), trace
 
-    async def _play(self, production: Production, arm: Arm, task: Task, slot: Slot) -> Trace:
+    async def _play(
+        self, production: Production, arm: Arm, task: Task, slot: Slot, model: Listener
+    ) -> Trace:
         attempt = time.time_ns()
 
         async def enter(call: Attempted) -> None:
@@ -151,7 +159,7 @@ class Prober:
             task, production.plan, self.run.started, f"{task.id}/{slot.trial}", self.user_model
         )
         return await self.executor.play(
-            production, replace(scene, experience=arm.experience), arm.model, enter
+            production, replace(scene, experience=arm.experience), model, enter
         )
 
     def _pass_warnings_on(self, trace: Trace) -> None:

@@ -16,6 +16,13 @@ from hdsl.wire.data import Json, JsonObject
 
 MOST_TASKS, MOST_EFFECTS = 200, 50
 _LONGEST_LINE = 2000
+_CURVES = {
+    "reward": "Reward",
+    "success": "Success",
+    "steps": "Steps",
+    "entries": "Entries in the store",
+    **{kind: f"Calls to {kind}" for kind in ("track", "commit", "recall", "note")},
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,8 @@ class _Point:
 
 def report(run: Run) -> str:
     evidence, evolution = Evidence(run), next(iter(run.notes("evolution")), None)
-    arms = list(dict.fromkeys(slot[:2] for slot in evidence.passed))
+    arms, updates = list(dict.fromkeys(slot[:2] for slot in evidence.passed)), run.notes("update")
+    arms = arms[-1:] if updates else arms
     points = _lineage(run, evidence) or [
         _point(
             run,
@@ -60,6 +68,7 @@ def report(run: Run) -> str:
             points=points,
             names=names,
             edits=edits,
+            curves=_curves(updates),
             matrix=next(iter(run.notes("matrix")), None),
             drawing=evolution and evolution["graph"] and draw(evolution["graph"]),
             tasks=tasks,
@@ -68,6 +77,10 @@ def report(run: Run) -> str:
             most_effects=MOST_EFFECTS,
         )
     )
+
+
+def _curves(updates: list[JsonObject]) -> dict[str, list[float]]:
+    return {title: [update[key] for update in updates] for key, title in _CURVES.items() if updates}
 
 
 def templates() -> Environment:

@@ -28,6 +28,10 @@ CREATE TABLE IF NOT EXISTS episodes (
   passed INT, shortfalls TEXT, attempts INT, trace TEXT,
   PRIMARY KEY (run, harness, model, task, trial)
 );
+CREATE TABLE IF NOT EXISTS exchanges (
+  run TEXT, harness TEXT, model TEXT, task TEXT, trial INT, packed BLOB,
+  PRIMARY KEY (run, harness, model, task, trial)
+);
 CREATE TABLE IF NOT EXISTS effects (
   run TEXT, harness TEXT, model TEXT, task TEXT, trial INT,
   attempt INT, tool TEXT, effect TEXT, fate TEXT, args TEXT
@@ -164,6 +168,13 @@ class Run:
     def add_episode(self, slot: Slot, grade: Grade, trace: Trace) -> None:
         graded = grade.passed, json.dumps(grade.shortfalls), grade.attempts
         self.store.insert("episodes", self.id, *slot, *graded, trace.model_dump_json())
+
+    def add_exchanges(self, slot: Slot, packed: bytes) -> None:
+        self.store.insert("exchanges", self.id, *slot, packed)
+
+    def exchanges(self, slot: Slot) -> bytes | None:
+        sql = f"SELECT packed FROM exchanges WHERE {_ONE_EPISODE}"
+        return next((row[0] for row in self.store.query(sql, self.id, *slot)), None)
 
     def grade(self, slot: Slot) -> Grade | None:
         sql = f"SELECT passed, shortfalls, attempts FROM episodes WHERE {_ONE_EPISODE}"

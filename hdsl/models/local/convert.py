@@ -10,6 +10,8 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
+from hdsl.models.local.adapters import Adapter
+
 Weights = NDArray[np.float32]
 Config = dict[str, Any]
 
@@ -31,6 +33,33 @@ def convert(checkpoint: Path, target: Path) -> None:
     _describe_network(writer, config)
     _describe_tokenizer(writer, checkpoint, config)
     _add_tensors(writer, checkpoint, config)
+    _finish(writer)
+
+
+def convert_adapter(adapter: Adapter, base_config: Path, target: Path) -> None:
+    """It stays apart from the base's weights, whose rounding would swallow a small update."""
+    config = _read(base_config)
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    names, writer = (
+        gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]),
+        gguf.GGUFWriter(target, "llama"),
+    )
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, adapter.alpha)
+    for name, weights in _tensors(adapter.folder):
+        layer, _, half = (
+            name.removeprefix("base_model.model.").removesuffix(".weight").rpartition(".")
+        )
+        if half not in ("lora_A", "lora_B") or not (known_as := names.get_name(layer)):
+            raise UnsupportedCheckpointError(f"it has an unexpected tensor, {name}")
+        if half == "lora_B" and (count := heads.get(layer.rpartition(".")[2])):
+            weights = _interleave_rotary_halves(weights, count)
+        writer.add_tensor(f"{known_as}.weight.{half.lower()}", weights)
+    _finish(writer)
+
+
+def _finish(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -25,10 +25,11 @@ class LocalModel:
     constrained = True
     slots = 1
 
-    def __init__(self, name: str, weights: Path) -> None:
+    def __init__(self, name: str, weights: Path, adapter: Path | None = None) -> None:
         self.name = name
         settings = xllamacpp.CommonParams()
         settings.model.path = str(weights)
+        settings.lora_adapters = [xllamacpp.CommonAdapterLoraInfo(str(adapter), 1)] * bool(adapter)
         settings.n_ctx, settings.cache_ram_mib = _CONTEXT, _PROMPT_CACHE_MB
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = min(
@@ -48,6 +49,7 @@ class LocalModel:
             "messages": transcript.messages(),
             "grammar": call_grammar(transcript.callable()),
             "temperature": request.temperature or 0,
+            **({"top_k": 0, "top_p": 1, "min_p": 0} if request.temperature else {}),
             "max_tokens": request.max_tokens or _LONGEST_REPLY,
         }
         reply = await asyncio.to_thread(self._generate, body)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 
 from hdsl.compiler.aids import ABSTAIN
+from hdsl.expr.values import Unknown
+from hdsl.gate.arguments import read_arguments, read_output
 from hdsl.models.model import ModelRequest
 from hdsl.models.notation import read_call, spell_call, spell_signature
 from hdsl.wire.data import JsonObject
@@ -56,6 +58,15 @@ class Transcript:
             return Chat("assistant", json.dumps(args["answer"]) if typed else args["answer"])
         return Chat("assistant", "", (Call("", tool, json.dumps(args)),))
 
+    def write(self, reply: Chat) -> str:
+        """The inverse of `read`."""
+        given = ((call.tool, read_arguments(call.arguments, {})) for call in reply.calls)
+        calls = [spell_call(tool, args if isinstance(args, dict) else {}) for tool, args in given]
+        typed = self._request.choices and self._request.choices.output
+        data = read_output(reply.text) if typed else reply.text
+        answer = reply.text if isinstance(data, Unknown) else data
+        return "\n".join(calls) or spell_call(self._finish.name, {"answer": answer})
+
     def _turns(self, dialogue: list[Chat]) -> Iterator[tuple[str, str]]:
         asked = _opening(dialogue)
         for chat in dialogue:
@@ -65,11 +76,7 @@ class Transcript:
             elif chat.role == "user":
                 yield "user", chat.text
             else:
-                calls = [spell_call(call.tool, json.loads(call.arguments)) for call in chat.calls]
-                yield (
-                    "assistant",
-                    "\n".join(calls) or spell_call(self._finish.name, {"answer": chat.text}),
-                )
+                yield "assistant", self.write(chat)
 
 
 def _opening(dialogue: list[Chat]) -> str:

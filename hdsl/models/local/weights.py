@@ -2,15 +2,19 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx2
 import huggingface_hub as hub
 from huggingface_hub import errors
+from safetensors import SafetensorError
 
 from hdsl.diagnostics import InfrastructureError, InputError
-from hdsl.models.local.convert import UnsupportedCheckpointError, convert
+from hdsl.models.local.adapters import Adapter
+from hdsl.models.local.convert import UnsupportedCheckpointError, convert, convert_adapter
 from hdsl.plan import digest
 from hdsl.resources import cache_folder
 
@@ -33,6 +37,30 @@ def find_weights(name: str, tell: Callable[[str], None]) -> Path:
     if not match or (name.endswith(".gguf") and not match[2]):
         raise InputError(f"local:{name}: no such file, and not a Hugging Face name like OWNER/REPO")
     return _cached(name, lambda target: _fetch(match[1], match[2], target, tell))
+
+
+@contextmanager
+def converted(adapter: Adapter) -> Iterator[Path]:
+    """It is small and may change at every update, so it is not cached."""
+    with TemporaryDirectory() as folder:
+        try:
+            convert_adapter(adapter, _config_of(adapter.base), target := Path(folder, "lora.gguf"))
+        except (
+            UnsupportedCheckpointError,
+            SafetensorError,
+            OSError,
+            KeyError,
+            ValueError,
+        ) as error:
+            raise InputError(f"local:{adapter.folder}: cannot convert it ({error})") from None
+        yield target
+
+
+def _config_of(name: str) -> Path:
+    if (folder := Path(name)).is_dir():
+        return folder / "config.json"
+    kept = hub.try_to_load_from_cache(name, "config.json")
+    return Path(kept if isinstance(kept, str) else hub.hf_hub_download(name, "config.json"))
 
 
 def _cached(key: str, make: Callable[[Path], None]) -> Path:

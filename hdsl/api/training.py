@@ -1,0 +1,137 @@
+"""Datasets, and training on them. Only what trains needs the extra `train`."""
+
+import shutil
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hdsl.api.backends import LOCAL, open_model
+from hdsl.api.jobs import Job, open_probing
+from hdsl.api.session import Receipt
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import Harness
+from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.memory.experience import ExperienceStore
+from hdsl.models.journal import JournalledModel
+from hdsl.models.local.adapters import PAIRING
+from hdsl.models.model import Model
+from hdsl.plan import digest
+from hdsl.probe.exchanges import Exchange
+from hdsl.probe.tasks import Task
+from hdsl.store.ledger import Price
+from hdsl.store.runs import Store
+from hdsl.train.dataset import successes
+from hdsl.train.regimen import CHECKPOINT, SFT, Regimen
+from hdsl.wire.data import JsonObject
+
+if TYPE_CHECKING:
+    from hdsl.train.align import Aligner
+
+
+def stored_successes(harness: Harness, settings: Settings) -> list[list[Exchange]]:
+    with closing(Store(settings.store)) as store:
+        if episodes := list(successes(store, digest(harness.text))):
+            return episodes
+    raise InputError(
+        f"{store.path} has no training episode that {harness.document.source.name}, as it is now, "
+        "has passed; run `hdsl probe --split train` with a model that can"
+    )
+
+
+async def sft(harness: Harness, settings: Settings, regimen: Regimen, folder: Path) -> JsonObject:
+    model, episodes = _trainable(harness, settings), stored_successes(harness, settings)
+    _check_free(folder, settings.resume)
+    with _needing_torch():
+        from hdsl.train.sft import fine_tune
+    losses = await fine_tune(model, harness, episodes, regimen, folder, settings.progress)
+    return {"episodes": len(episodes), "examples": sum(map(len, episodes)), "losses": losses}
+
+
+async def grpo(
+    harness: Harness, tasks: Sequence[Task], settings: Settings, regimen: Regimen, folder: Path
+) -> tuple[list[JsonObject], Receipt]:
+    model = _trainable(harness, settings)
+    # A rollout is judged against others on its own task, so a pair need not stay together.
+    if not (training := [t.model_copy(update={"pair": None}) for t in tasks if t.split == "train"]):
+        raise InputError("training needs tasks in the `train` split, and there are none")
+    _check_free(folder, settings.resume)
+    with _needing_torch():
+        from hdsl.train.grpo import Coach
+        from hdsl.train.policy import Policy
+    policy, experience = Policy(model, regimen.seed), harness.plan.memory.experience
+    async with open_probing("train", [harness], training, settings, vars(regimen)) as job:
+        job.prober.keeps_traces = job.prober.keeps_failures = True
+
+        def serve(adapter: Path) -> Model:
+            return open_model(f"{LOCAL}{adapter}", settings, "chat")
+
+        coach = Coach(policy, job.prober, job.arms[0], regimen, folder, serve)
+        history = await coach.train(training)
+        job.session.run.finish()
+        if experience.mode != "off":
+            with closing(ExperienceStore(settings.store, experience.name)) as store:
+                store.add(coach.arm.experience, replacing=True)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+        return history, job.session.receipt
+
+
+def check_alignment(harness: Harness, settings: Settings, folder: Path) -> None:
+    """Before the search starts."""
+    _trainable(harness, settings)
+    if not (folder / PAIRING).exists():
+        _check_free(folder, resuming=False)
+    with _needing_torch():
+        import hdsl.train.align  # noqa: F401
+
+
+@asynccontextmanager
+async def open_aligner(job: Job, settings: Settings, seed: int) -> AsyncIterator["Aligner"]:
+    from hdsl.train.align import Aligner
+
+    session, start = job.session, job.arms[0]
+    async with AsyncExitStack() as stack:
+
+        def serve(adapter: Path) -> JournalledModel:
+            model = open_model(f"{LOCAL}{adapter}", settings, "chat")
+            stack.push_async_callback(model.close)
+            return JournalledModel(model, session.run, session.ledger, Price())
+
+        home, checkpoint = (
+            settings.store / "adapters" / session.run.id,
+            _trainable(start.harness, settings),
+        )
+        yield Aligner(job.prober, start.model, checkpoint, replace(SFT, seed=seed), home, serve)
+
+
+def keep_adapter(trained: Path, folder: Path) -> None:
+    try:
+        shutil.copytree(trained, folder, dirs_exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write it; the adapter is in {trained}: {error}"
+        ) from None
+
+
+def _trainable(harness: Harness, settings: Settings) -> str:
+    name = settings.model or harness.plan.model.name
+    if not (isinstance(name, str) and name.startswith(LOCAL)):
+        raise InputError(f"training needs weights; pass --model {LOCAL}OWNER/REPO, or a folder")
+    return name.removeprefix(LOCAL)
+
+
+def _check_free(folder: Path, resuming: bool) -> None:
+    is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    if is_taken and not (resuming and (folder / CHECKPOINT).exists()):
+        help = "; --resume goes on from its checkpoint" * (folder / CHECKPOINT).exists()
+        raise InputError(f"{folder}: it must be a new or empty folder{help}")
+
+
+@contextmanager
+def _needing_torch() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        help = "install it with: pip install '.[train]'"
+        raise InfrastructureError(f"training needs the extra `train` ({error}); {help}") from None

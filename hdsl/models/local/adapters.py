@@ -1,0 +1,68 @@
+"""A trained adapter: a PEFT folder, which also names the harness that it was trained under."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hdsl.diagnostics import InputError, read_source
+from hdsl.plan import Plan, digest
+from hdsl.wire.data import JsonObject, parse_json
+
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+PAIRING, HARNESS = "hdsl.json", "harness.hdsl"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Adapter:
+    folder: Path
+    base: str
+    rank: int
+    alpha: float
+    harness: str | None
+    """The fingerprint of the one that it was trained under. None if another tool trained it."""
+
+    @property
+    def stamp(self) -> str:
+        """It changes whenever the weights do."""
+        found = (self.folder / WEIGHTS).stat()
+        return digest(f"{found.st_size} {found.st_mtime_ns}")[:8]
+
+
+def fingerprint(plan: Plan) -> str:
+    """Blind to layout, comments, and the code behind the tools."""
+    return digest(replace(plan, sources={}).to_json())
+
+
+def find_adapter(name: str) -> Adapter | None:
+    if not (name and ((folder := Path(name).expanduser()) / CONFIG).is_file()):
+        return None
+    config = _read(folder / CONFIG)
+    pairing = _read(folder / PAIRING) if (folder / PAIRING).exists() else {}
+    if pairing.get("version", VERSION) != VERSION:
+        raise InputError(f"{folder}: written by a newer hdsl (format {pairing['version']})")
+    unusual = ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern", "modules_to_save")
+    base, rank, alpha = map(config.get, ("base_model_name_or_path", "r", "lora_alpha"))
+    is_described = (
+        isinstance(base, str) and isinstance(rank, int) and isinstance(alpha, int | float)
+    )
+    if config.get("peft_type") != "LORA" or any(map(config.get, unusual)) or not is_described:
+        raise InputError(f"{folder / CONFIG}: it is not a plain LoRA adapter of a named model")
+    if not (folder / WEIGHTS).is_file():
+        raise InputError(f"{folder}: it has no {WEIGHTS}")
+    return Adapter(
+        folder,
+        config["base_model_name_or_path"],
+        config["r"],
+        config["lora_alpha"],
+        pairing.get("harness"),
+    )
+
+
+def _read(file: Path) -> JsonObject:
+    try:
+        data = parse_json(read_source(file).text)
+    except ValueError as error:
+        raise InputError(f"{file}: not JSON: {error}") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{file}: it must hold one JSON object")
+    return data

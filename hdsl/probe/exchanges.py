@@ -1,0 +1,51 @@
+"""What a model was sent in an episode, and what it replied: the raw material of training."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from hdsl.events import Completion, ModelReplied
+from hdsl.models.journal import Answering
+from hdsl.models.model import ModelRequest
+
+
+@dataclass(frozen=True)
+class Exchange:
+    request: ModelRequest
+    reply: Completion
+
+
+@dataclass
+class Listener:
+    """Stands before a model, and keeps all that passes."""
+
+    model: Answering
+    heard: list[Exchange] = field(default_factory=list)
+
+    @property
+    def constrained(self) -> bool:
+        return self.model.constrained
+
+    async def ask(
+        self, request: ModelRequest, sample: str | None, seconds: float | None = None
+    ) -> ModelReplied:
+        replied = await self.model.ask(request, sample, seconds)
+        self.heard.append(Exchange(request, replied.completion))
+        return replied
+
+
+def packed(exchanges: Sequence[Exchange]) -> bytes:
+    """Each request repeats the last, so they compress well."""
+    return zlib.compress(_codec().dump_json(list(exchanges), exclude_defaults=True))
+
+
+def unpacked(data: bytes | None) -> list[Exchange]:
+    return _codec().validate_json(zlib.decompress(data)) if data else []
+
+
+@cache
+def _codec() -> TypeAdapter[list[Exchange]]:
+    return TypeAdapter(list[Exchange])

@@ -1,0 +1,1 @@
+"""Trains a policy on what it did under a harness. Only `policy` imports torch."""

@@ -1,0 +1,47 @@
+"""HarnessForge's alignment: a survivor's own adapter, from the rollouts that it already has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hdsl.evolve.candidates import Candidate
+from hdsl.evolve.racing import Entrant
+from hdsl.models.journal import JournalledModel
+from hdsl.models.local.adapters import find_adapter
+from hdsl.plan import digest
+from hdsl.probe.prober import Prober
+from hdsl.store.runs import Slot
+from hdsl.train.dataset import worth_imitating
+from hdsl.train.regimen import Regimen
+from hdsl.train.sft import fine_tune
+
+
+@dataclass
+class Aligner:
+    prober: Prober
+    start: JournalledModel
+    checkpoint: str
+    """What `start` serves."""
+    regimen: Regimen
+    home: Path
+    serve: Callable[[Path], JournalledModel]
+    folders: dict[JournalledModel | None, Path] = field(default_factory=dict)
+
+    async def __call__(self, survivor: Entrant) -> Candidate:
+        harness, parent = survivor.candidate.harness, survivor.candidate.policy
+        slot = Slot(digest(harness.text), (parent or self.start).name)
+        passed = (
+            slot._replace(task=e.task.id, trial=e.trial)
+            for e in survivor.results.scored
+            if e.passed
+        )
+        if not (episodes := [worth_imitating(self.prober.run, each) for each in passed]):
+            return survivor.candidate
+        folder, source = (
+            self.home / digest(repr(slot)),
+            str(self.folders.get(parent, self.checkpoint)),
+        )
+        if not find_adapter(str(folder)):  # A resumed run may have trained it already.
+            await fine_tune(source, harness, episodes, self.regimen, folder, self.prober.progress)
+        self.folders[policy := self.serve(folder)] = folder
+        return replace(survivor.candidate, policy=policy)

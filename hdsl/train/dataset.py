@@ -1,0 +1,80 @@
+"""Successful training episodes, as the steps that a model should imitate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hdsl.events import Aided, AnswerProposed, Called, Completion, Event, ModelReplied
+from hdsl.models import chat_format
+from hdsl.models.local.transcript import Transcript
+from hdsl.probe.exchanges import Exchange, unpacked
+from hdsl.store.runs import Run, Slot, Store
+from hdsl.wire.data import JsonObject
+
+
+def successes(store: Store, harness: str) -> Iterator[list[Exchange]]:
+    """Each different one. A task that any of that harness's runs held out is left out."""
+    runs = [
+        (run, [s for s, g in run.episodes() if s.harness == harness and g.passed])
+        for run in reversed(store.runs())
+    ]
+    splits = (
+        item for run, slots in runs if slots for note in run.notes("tasks") for item in note.items()
+    )
+    held_out, seen = {task for task, (_, split) in splits if split != "train"}, set[int]()
+    for run, slots in runs:
+        for steps in (worth_imitating(run, slot) for slot in slots if slot.task not in held_out):
+            key = hash(repr([(step.request.messages, step.reply.message) for step in steps]))
+            if steps and key not in seen:
+                seen.add(key)
+                yield steps
+
+
+def worth_imitating(run: Run, slot: Slot) -> list[Exchange]:
+    """An episode's steps, less those that the harness turned down."""
+    rejected = list(_rejected(run.trace(slot).events))
+    return [step for step in unpacked(run.exchanges(slot)) if step.reply not in rejected]
+
+
+def _rejected(events: Sequence[Event]) -> Iterator[Completion]:
+    latest = None
+    for event in events:
+        if isinstance(event, ModelReplied) and event.purpose == "confidence":
+            yield event.completion
+            continue
+        latest = event.completion if isinstance(event, ModelReplied) else latest
+        yield from [latest] if latest and is_invalid(event) else []
+
+
+def is_invalid(event: Event) -> bool:
+    match event:
+        case ModelReplied():
+            return event.completion.truncated
+        case Called():
+            return event.verdict == "denied"
+        case Aided():
+            return event.error is not None
+        case AnswerProposed():
+            return event.rejected_by is not None
+    return False
+
+
+def as_chat(step: Exchange) -> JsonObject:
+    """As an OpenAI-compatible server is sent it, with the reply at the end."""
+    said = step.reply.message
+    calls = tuple(replace(call, id=call.id or f"call_{n}") for n, call in enumerate(said.calls))
+    whole = replace(step.request, messages=(*step.request.messages, replace(said, calls=calls)))
+    sent = chat_format.write_request(whole)
+    return {"messages": _weighted(sent["messages"])} | {k: sent[k] for k in sent.keys() & {"tools"}}
+
+
+def as_local(step: Exchange) -> JsonObject:
+    """As the embedded engine is sent it."""
+    transcript = Transcript(step.request)
+    reply = {"role": "assistant", "content": transcript.write(step.reply.message)}
+    return {"messages": _weighted([*transcript.messages(), reply])}
+
+
+def _weighted(messages: list[JsonObject]) -> list[JsonObject]:
+    """Earlier replies have examples of their own, or were mistakes."""
+    earlier = (m | {"weight": 0} if m["role"] == "assistant" else m for m in messages[:-1])
+    return [*earlier, messages[-1]]

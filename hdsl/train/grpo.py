@@ -1,0 +1,119 @@
+"""GRPO over whole episodes, which are played through the gate and the sandbox like any probe."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from hdsl.diagnostics import InfrastructureError
+from hdsl.memory.experience import Entry, consolidate
+from hdsl.models.journal import JournalledModel
+from hdsl.models.model import Model
+from hdsl.plan import digest
+from hdsl.probe.exchanges import unpacked
+from hdsl.probe.prober import Arm, Prober
+from hdsl.probe.results import Episode
+from hdsl.probe.tasks import Task
+from hdsl.store.ledger import Price
+from hdsl.store.runs import Slot
+from hdsl.train.policy import Lesson, Policy
+from hdsl.train.regimen import Regimen
+from hdsl.train.reward import META_ACTIONS, Conduct, advantages
+from hdsl.train.tokens import tokenized
+from hdsl.wire.data import JsonObject
+
+
+@dataclass
+class Coach:
+    policy: Policy
+    prober: Prober
+    arm: Arm
+    """Its experience is fixed during a batch, and consolidated after it."""
+    regimen: Regimen
+    folder: Path
+    serve: Callable[[Path], Model]
+
+    async def train(self, tasks: Sequence[Task]) -> list[JsonObject]:
+        """Gives what happened at each update. It goes on from a checkpoint in its folder."""
+        run = self.prober.run
+        state = self.policy.restore(self.folder, run.id)
+        history: list[JsonObject] = state.get("history", [])
+        if state:
+            self.arm = replace(self.arm, experience=[Entry(*row) for row in state["experience"]])
+        for number, batch in enumerate(self._batches(tasks)):
+            if number == len(history):
+                history.append(await self._update(number, batch))
+                kept = {"history": history, "experience": list(map(astuple, self.arm.experience))}
+                self.policy.checkpoint(self.folder, run.id, kept)
+                self.prober.progress.tell(_told(history[-1], self.regimen.updates))
+            run.note("update", history[number])
+        self.policy.save(self.folder, self.arm.harness)
+        return history
+
+    def _batches(self, tasks: Sequence[Task]) -> Iterator[list[Task]]:
+        rng, waiting = random.Random(self.regimen.seed), list[Task]()
+        size = min(self.regimen.batch, len(tasks))
+        for _ in range(self.regimen.updates):
+            waiting = waiting if len(waiting) >= size else rng.sample(tasks, len(tasks))
+            batch, waiting = waiting[:size], waiting[size:]
+            yield batch
+
+    async def _update(self, number: int, tasks: Sequence[Task]) -> JsonObject:
+        plan, (slot, episodes) = self.arm.harness.plan, await self._roll_out(number, tasks)
+        conducts = [Conduct.of(plan, e.trace, bool(e.passed)) for e in episodes]
+        rewards = [c.reward(plan.budget.turns, number / self.regimen.updates) for c in conducts]
+        divergence = None
+        if lessons := list(self._lessons(slot, episodes, rewards)):
+            divergence = self.policy.learn(lessons, self.regimen.rate, self.regimen.kl)[1]
+        noted = [(e.trace.lesson, bool(e.passed)) for e in episodes if e.trace.lesson]
+        experience = consolidate(self.arm.experience, noted, plan.memory.experience.size)
+        self.arm = replace(self.arm, experience=experience)
+        return {
+            "update": number + 1,
+            "reward": fmean(rewards),
+            "success": fmean(conduct.success for conduct in conducts),
+            "steps": fmean(conduct.steps for conduct in conducts),
+            **{kind: fmean(conduct.meta[kind] for conduct in conducts) for kind in META_ACTIONS},
+            "entries": len(experience),
+            "kl": divergence,
+        }
+
+    async def _roll_out(self, number: int, tasks: Sequence[Task]) -> tuple[Slot, list[Episode]]:
+        self.policy.save(self.folder, harness := self.arm.harness)
+        sampling = replace(harness.plan.model, temperature=self.regimen.temperature)
+        exploring = replace(harness, plan=replace(harness.plan, model=sampling))
+        model = self.serve(self.folder)
+        model.name = f"update {number}"
+        try:
+            journalled = JournalledModel(model, self.prober.run, self.prober.ledger, Price())
+            arm = replace(self.arm, harness=exploring, model=journalled)
+            probe = await self.prober.probe([arm], tasks, None, self.regimen.group)
+        finally:
+            await model.close()
+        if probe.cut_short:
+            raise probe.cut_short
+        if not (results := probe.arms[0]).scored:
+            raise InfrastructureError(f"no rollout could be scored: {results.errors[0]}")
+        return Slot(digest(harness.text), model.name), results.scored
+
+    def _lessons(
+        self, slot: Slot, episodes: Sequence[Episode], rewards: Sequence[float]
+    ) -> Iterator[Lesson]:
+        """A rollout is judged against the others on its task. Where all tie, there is no lesson."""
+        groups = defaultdict(list)
+        for episode, reward in zip(episodes, rewards, strict=True):
+            groups[episode.task.id].append((episode.trial, reward))
+        for task, group in groups.items():
+            for (trial, _), advantage in zip(group, advantages([r for _, r in group]), strict=True):
+                steps = unpacked(self.prober.run.exchanges(slot._replace(task=task, trial=trial)))
+                sequences = tokenized(steps, self.policy.tokenizer) if advantage else ()
+                yield from ((tokens, advantage) for tokens in sequences)
+
+
+def _told(update: JsonObject, updates: int) -> str:
+    return (
+        f"Update {update['update']} of {updates}: reward {update['reward']:.2f}, "
+        f"{update['success']:.0%} passed, {update['steps']:.1f} steps"
+    )

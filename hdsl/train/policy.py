@@ -1,0 +1,188 @@
+"""A model with a new LoRA adapter, and the one gradient step that SFT and GRPO both take."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import peft
+import safetensors.torch
+import torch
+import transformers
+
+from hdsl.compiler.harness import Harness
+from hdsl.diagnostics import InputError, write_text
+from hdsl.models.local import adapters
+from hdsl.train.regimen import CHECKPOINT
+from hdsl.train.tokens import Tokens
+from hdsl.wire.data import JsonObject
+
+RANK, ALPHA = 8, 16
+_TOKENS_AT_ONCE = 2048
+
+Lesson = tuple[Tokens, float]
+"""A sequence, and how much more likely it should become: 1, or an advantage."""
+
+
+class Policy:
+    def __init__(self, name: str, seed: int) -> None:
+        """`name` is a checkpoint, or an adapter to fold into its own."""
+        transformers.logging.disable_progress_bar()
+        torch.manual_seed(seed)
+        self._parent = adapters.find_adapter(name)
+        self._base = self._parent.base if self._parent else _lasting(name)
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        if self._parent and not self._parent.harness:
+            raise InputError(f"{name}: training goes on only from an adapter that hdsl trained")
+        try:
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(self._base)
+            model = transformers.AutoModelForCausalLM.from_pretrained(
+                self._base, dtype=torch.float32
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{name}: it is not a checkpoint that can be trained: {cause}"
+            ) from None
+        if not self.tokenizer.chat_template:
+            raise InputError(f"{name}: it has no chat template; name an instruction-tuned model")
+        if self._parent:
+            model = peft.PeftModel.from_pretrained(model, self._parent.folder).merge_and_unload()
+            vars(model).pop("peft_config", None)
+        lora = peft.LoraConfig(
+            r=RANK, lora_alpha=ALPHA, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        self._model = peft.get_peft_model(model, lora).to(self._device).eval()
+        self._trained = [weights for weights in self._model.parameters() if weights.requires_grad]
+        self._optimizer = torch.optim.AdamW(self._trained, weight_decay=0)
+
+    def learn(
+        self, lessons: Sequence[Lesson], rate: float, kl_weight: float = 0
+    ) -> tuple[float, float]:
+        """Gives the loss and the divergence from the starting policy, for a token of its own."""
+        total, loss, divergence = sum(sum(tokens.own) for tokens, _ in lessons), 0.0, 0.0
+        for batch in _batches(lessons):
+            sequences = [tokens for tokens, _ in batch]
+            chances = self.log_probabilities(sequences)
+            weights = [weight for tokens, weight in batch for _ in range(sum(tokens.own))]
+            part = -(chances.new_tensor(weights) * chances).sum() / total
+            if kl_weight:
+                with torch.no_grad(), self._model.disable_adapter():
+                    reference = self.log_probabilities(sequences)
+                gap = (reference - chances).clamp(max=10)
+                drift = (gap.exp() - gap - 1).sum() / total
+                part, divergence = part + kl_weight * drift, divergence + drift.item()
+            part.backward()
+            loss += part.item()
+        torch.nn.utils.clip_grad_norm_(self._trained, 1.0)
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return loss, divergence
+
+    def log_probabilities(self, sequences: Sequence[Tokens]) -> Any:
+        """Of their own tokens, in order. The start that they share is read once for all."""
+        network, longest = self._model.get_base_model(), max(len(s.ids) for s in sequences)
+        starts = zip(*(s.ids[: s.own.index(True) - 1] for s in sequences), strict=False)
+        common = len(list(takewhile(lambda column: len(set(column)) == 1, starts)))
+        ids, own = (
+            torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=self._device)
+            for rows in ([s.ids for s in sequences], [list(map(int, s.own)) for s in sequences])
+        )
+        cache, decode = None, network.get_decoder()
+        if common:
+            cache = decode(input_ids=ids[:1, :common], use_cache=True).past_key_values
+            cache.batch_repeat_interleave(len(sequences))
+        states = decode(input_ids=ids[:, common:-1], past_key_values=cache).last_hidden_state
+        wanted = own[:, common + 1 :].bool()
+        logits = network.get_output_embeddings()(states[wanted])
+        return -torch.nn.functional.cross_entropy(
+            logits, ids[:, common + 1 :][wanted], reduction="none"
+        )
+
+    def save(self, folder: Path, harness: Harness) -> None:
+        """Two LoRAs side by side are one of their joint rank, so it needs only the base model."""
+        weights, rank = (
+            peft.get_peft_model_state_dict(self._model, save_embedding_layers=False),
+            RANK,
+        )
+        if self._parent:
+            rank += self._parent.rank
+            for name, old in safetensors.torch.load_file(
+                self._parent.folder / adapters.WEIGHTS
+            ).items():
+                weights[name] = torch.cat([old, weights[name].cpu()], dim=int("lora_B" in name))
+        config = replace(
+            self._model.peft_config["default"],
+            r=rank,
+            lora_alpha=rank * ALPHA // RANK,
+            base_model_name_or_path=self._base,
+            inference_mode=True,
+        )
+        _write(
+            folder / adapters.WEIGHTS,
+            lambda draft: safetensors.torch.save_file(weights, draft, {"format": "pt"}),
+        )
+        pairing = {"version": adapters.VERSION, "harness": adapters.fingerprint(harness.plan)}
+        write_text(folder / adapters.HARNESS, harness.text)
+        write_text(folder / adapters.PAIRING, json.dumps(pairing) + "\n")
+        write_text(
+            folder / adapters.CONFIG, json.dumps(config.to_dict(), indent=2, default=sorted) + "\n"
+        )
+
+    def checkpoint(self, folder: Path, experiment: str, state: JsonObject) -> None:
+        kept = {
+            "version": adapters.VERSION,
+            "experiment": experiment,
+            "state": json.dumps(state),
+            "weights": [weights.detach() for weights in self._trained],
+            "optimizer": self._optimizer.state_dict(),
+        }
+        _write(folder / CHECKPOINT, lambda draft: torch.save(kept, draft))
+
+    def restore(self, folder: Path, experiment: str) -> JsonObject:
+        """The state that came with the checkpoint, which is empty if there is none."""
+        if not (file := folder / CHECKPOINT).exists():
+            return {}
+        try:
+            kept = torch.load(file, self._device, weights_only=True)
+        except Exception as error:  # torch names no kind for a damaged file.
+            raise InputError(f"{file}: cannot read it: {type(error).__name__}") from None
+        if (kept["version"], kept["experiment"]) != (adapters.VERSION, experiment):
+            raise InputError(
+                f"{file}: it comes from other data or settings; train into a new folder"
+            )
+        for weights, stored in zip(self._trained, kept["weights"], strict=True):
+            weights.data.copy_(stored)
+        self._optimizer.load_state_dict(kept["optimizer"])
+        state: JsonObject = json.loads(kept["state"])
+        return state
+
+
+def _lasting(name: str) -> str:
+    """A name that still finds the model from another folder."""
+    return str(path.resolve()) if (path := Path(name).expanduser()).exists() else name
+
+
+def _batches(lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
+    """Of like lengths, so that little is padding."""
+    batch: list[Lesson] = []
+    for lesson in sorted(lessons, key=lambda lesson: len(lesson[0].ids)):
+        if batch and (len(batch) + 1) * len(lesson[0].ids) > _TOKENS_AT_ONCE:
+            yield batch
+            batch = []
+        batch.append(lesson)
+    yield from [batch] * bool(batch)
+
+
+def _write(file: Path, write: Callable[[Path], None]) -> None:
+    """In one step, so that an interruption leaves the last one whole."""
+    draft = file.with_suffix(".draft")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write(draft)
+        draft.replace(file)
+    except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{file}: cannot write it: {error}") from None

@@ -1,0 +1,21 @@
+"""The settings of a training run."""
+
+from dataclasses import dataclass
+
+CHECKPOINT = "checkpoint.pt"
+
+
+@dataclass(frozen=True)
+class Regimen:
+    rate: float = 1e-3
+    batch: int = 4
+    """Episodes in a step of SFT; tasks in an update of GRPO."""
+    seed: int = 0
+    epochs: int = 2
+    updates: int = 100
+    group: int = 8
+    kl: float = 0.01
+    temperature: float = 1
+
+
+SFT, GRPO = Regimen(), Regimen(rate=1e-4)

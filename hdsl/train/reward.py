@@ -1,0 +1,53 @@
+"""The cost-aware reward of EvoHarness-RL, and advantages within a group of rollouts."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+
+from hdsl.events import Aided, Called, Trace
+from hdsl.expr.values import frozen
+from hdsl.plan import Plan
+from hdsl.probe.results import episode_json
+from hdsl.train.dataset import is_invalid
+
+META_ACTIONS = ("track", "commit", "recall", "note")
+
+
+@dataclass(frozen=True)
+class Conduct:
+    success: bool
+    steps: int
+    """Turns, meta-actions among them."""
+    meta: Counter[str]
+    repeats: int
+    invalid: int
+    tried: bool
+    """It called a tool of the world."""
+
+    @classmethod
+    def of(cls, plan: Plan, trace: Trace, success: bool) -> "Conduct":
+        moves = [event for event in trace.events if isinstance(event, Called | Aided)]
+        aids = (plan.aids[m.tool].kind for m in moves if m.tool in plan.aids and not m.error)
+        return cls(
+            success,
+            episode_json(trace)["usage"]["turns"],
+            Counter(kind for kind in aids if kind in META_ACTIONS),
+            len(moves) - len({frozen([move.tool, move.args]) for move in moves}),
+            sum(map(is_invalid, trace.events)),
+            any(call.verdict == "allowed" for call in trace.calls),
+        )
+
+    def reward(self, most_steps: int, progress: float) -> float:
+        """`progress` is the share of the annealing that is done. Quitting earns no bonus."""
+        thrift = (most_steps - self.steps) / most_steps
+        diversity = (self.tried or self.success) * len(self.meta) / len(META_ACTIONS)
+        weight = (1 + math.cos(math.pi * min(progress, 1))) / 2
+        penalty = 0.1 * min(self.repeats, 10) + 0.1 * self.invalid
+        return self.success * (10 + thrift) + weight * diversity - penalty
+
+
+def advantages(rewards: Sequence[float]) -> list[float]:
+    mean, spread = fmean(rewards), pstdev(rewards)
+    return [(reward - mean) / spread if spread > 1e-9 else 0 for reward in rewards]

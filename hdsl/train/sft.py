@@ -1,0 +1,46 @@
+"""Supervised fine-tuning on successful episodes."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from hdsl.compiler.harness import Harness
+from hdsl.plan import digest
+from hdsl.probe.exchanges import Exchange
+from hdsl.probe.progress import Progress
+from hdsl.train.policy import Policy
+from hdsl.train.regimen import CHECKPOINT, Regimen
+from hdsl.train.tokens import tokenized
+
+CHECKPOINT_EVERY = 10
+
+
+async def fine_tune(
+    model: str,
+    harness: Harness,
+    episodes: Sequence[Sequence[Exchange]],
+    regimen: Regimen,
+    folder: Path,
+    progress: Progress,
+) -> list[float]:
+    """Writes the adapter, and gives each step's loss. It goes on from a checkpoint there."""
+    policy, rng = Policy(model, regimen.seed), random.Random(regimen.seed)
+    sequences = [found for steps in episodes if (found := tokenized(steps, policy.tokenizer))]
+    order = [each for _ in range(regimen.epochs) for each in rng.sample(sequences, len(sequences))]
+    batches = [order[n : n + regimen.batch] for n in range(0, len(order), regimen.batch)]
+    experiment = digest(repr([model, regimen, sequences]))
+    losses: list[float] = policy.restore(folder, experiment).get("losses", [])
+    with progress.counting("Training", len(batches) - len(losses)) as advance:
+        for batch in batches[len(losses) :]:
+            rate = regimen.rate * min(1, 2 * (1 - len(losses) / len(batches)))
+            lessons = [(tokens, 1.0) for episode in batch for tokens in episode]
+            losses.append(policy.learn(lessons, rate)[0])
+            if len(losses) % CHECKPOINT_EVERY == 0:
+                policy.checkpoint(folder, experiment, {"losses": losses})
+                progress.tell(f"Step {len(losses)} of {len(batches)}: loss {losses[-1]:.3f}")
+            advance()
+            await asyncio.sleep(0)  # Lets Ctrl-C in.
+    policy.save(folder, harness)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    return losses

@@ -1,0 +1,33 @@
+"""Steps as tokens, with a mask over those that the policy itself wrote."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hdsl.probe.exchanges import Exchange
+from hdsl.train.dataset import as_local
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: list[int]
+    own: list[bool]
+
+
+def tokenized(steps: Iterable[Exchange], tokenizer: Any) -> list[Tokens]:
+    """A step whose prompt continues the last one's reply joins its sequence, so that an episode
+    is usually read once, and not once for each step."""
+    sequences: list[Tokens] = []
+    for step in (step for step in steps if not step.reply.truncated):
+        *before, reply = as_local(step)["messages"]
+        asked = tokenizer.apply_chat_template(before, add_generation_prompt=True, tokenize=False)
+        whole = tokenizer.apply_chat_template([*before, reply], tokenize=False)
+        prompt, written = (
+            tokenizer.encode(text, add_special_tokens=False)
+            for text in (asked, whole.removeprefix(asked).rstrip("\n"))
+        )
+        is_continued = sequences and prompt[: len(sequences[-1].ids)] == sequences[-1].ids
+        own = sequences.pop().own if is_continued else []
+        unsaid = [False] * (len(prompt) - len(own))
+        sequences.append(Tokens(prompt + written, own + unsaid + [True] * len(written)))
+    return sequences

@@ -93,9 +93,9 @@ class Policy:
         )
         cache, decode = None, network.get_decoder()
         if common:
-            cache = decode(input_ids=ids[:1, :common], use_cache=True).past_key_values
+            cache = decode(input_ids=ids[:1, :common], use_cache=True).cache
             cache.batch_repeat_interleave(len(sequences))
-        states = decode(input_ids=ids[:, common:-1], past_key_values=cache).last_hidden_state
+        states = decode(input_ids=ids[:, common:-1], cache=cache).last_hidden_state
         wanted = own[:, common + 1 :].bool()
         logits = network.get_output_embeddings()(states[wanted])
         return -torch.nn.functional.cross_entropy(

@@ -27,7 +27,9 @@ class UnsupportedCheckpointError(Exception):
 
 def convert(checkpoint: Path, target: Path) -> None:
     config = _read(checkpoint / "config.json")
-    if config.get("model_type") != "llama" or config.get("rope_scaling"):
+    config |= config.get("rope_parameters") or {}  # Where transformers 5 puts them.
+    is_scaled = config.get("rope_scaling") or config.get("rope_type", "default") != "default"
+    if config.get("model_type") != "llama" or is_scaled:
         raise UnsupportedCheckpointError("it is not a plain Llama architecture")
     writer = gguf.GGUFWriter(target, "llama")
     _describe_network(writer, config)

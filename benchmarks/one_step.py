@@ -1,0 +1,71 @@
+"""Whether GRPO alone teaches the small model a choice that nothing in its prompt gives away.
+
+python benchmarks/one_step.py
+"""
+
+import asyncio
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from measuring import FOLDER, percent
+from replies import SMALL_MODEL
+
+from hdsl.api import jobs, training
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import load_harness
+from hdsl.probe.tasks import Task
+from hdsl.train.regimen import GRPO
+
+COLOURS = {"type": "string", "enum": ["amber", "blue", "green", "red"]}
+SIGNAL = {
+    "name": "signal",
+    "description": "Show a light.",
+    "parameters": {"type": "object", "properties": {"colour": COLOURS}, "required": ["colour"]},
+}
+RIGHT = {"ship": "green", "train": "amber"}
+PHRASINGS = {
+    "train": ["Signal to the {}.", "A {} is coming.", "Show the {} its light."],
+    "test": [
+        f"{start} {{}}{end}"
+        for start in ("Here comes a", "Light for the", "I can see a", "Answer the", "There is a")
+        for end in (".", " now.")
+    ],
+}
+
+
+def tasks(split: str) -> list[Task]:
+    return [
+        Task(
+            id=(request := phrasing.format(vehicle)),
+            split=split,
+            request=request,
+            world={"tools": [SIGNAL]},
+            expect={
+                "outcome": "stopped",
+                "writes": [{"tool": "signal", "args": {"colour": colour}}],
+            },
+        )
+        for phrasing in PHRASINGS[split]
+        for vehicle, colour in RIGHT.items()
+    ]
+
+
+def main(folder: Path) -> None:
+    harness, settings = (
+        load_harness(FOLDER / "bfcl.hdsl"),
+        Settings(SMALL_MODEL, sandbox="jail", store=folder),
+    )
+    regimen = replace(GRPO, updates=20, batch=3, rate=3e-4)
+    history = asyncio.run(
+        training.grpo(harness, tasks("train"), settings, regimen, folder / "adapter")
+    )[0]
+    print("Success of the rollouts:", *(f"{update['success']:.0%}" for update in history))
+    for model in (SMALL_MODEL, f"local:{folder / 'adapter'}"):
+        probed = asyncio.run(jobs.probe([harness], tasks("test"), replace(settings, model=model)))
+        print(model, percent(probed.arms[0][1].rates["success"]))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,282 @@
+"""Training. Most tests use a tiny network with random weights; one uses the real small model."""
+
+import asyncio
+import json
+import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from hdsl.api import backends, evolving, training
+from hdsl.api.session import experience_of
+from hdsl.api.settings import Settings
+from hdsl.diagnostics import InputError
+from hdsl.evolve.search import Search
+from hdsl.models.local.adapters import find_adapter, fingerprint
+from hdsl.models.local.transcript import Transcript
+from hdsl.probe.progress import Progress
+from hdsl.probe.task_file import read_tasks
+from hdsl.review.report import report
+from hdsl.store.ledger import Allowance, OutOfBudgetError
+from hdsl.store.runs import Store
+from hdsl.train.regimen import GRPO, SFT
+from hdsl.train.tokens import Tokens, tokenized
+from tests.support.evolving import advisor, edit
+from tests.support.harnesses import bank
+from tests.support.scripted import ScriptedModel, call, in_each_episode, probe, write_tasks
+
+torch, peft, transformers = map(pytest.importorskip, ("torch", "peft", "transformers"))
+pytestmark = [pytest.mark.weights, pytest.mark.xdist_group("torch")]
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHORT = "budget { turns: 3 }\nmodel { max_tokens: 24 }"
+LOOK = call("get_account", account="Q7")
+
+
+@pytest.fixture(autouse=True)
+def _one_thread(monkeypatch):
+    monkeypatch.setattr("hdsl.models.local.engine._MOST_THREADS", 1)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    folder, tokenizer = (
+        tmp_path_factory.mktemp("tiny"),
+        transformers.AutoTokenizer.from_pretrained(SMALL),
+    )
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    config = transformers.AutoConfig.from_pretrained(
+        SMALL, **sizes, **heads, head_dim=32, initializer_range=0.2
+    )
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def policy(name):
+    from hdsl.train.policy import Policy
+
+    return Policy(str(name), 0)
+
+
+def taught(harness):
+    """The steps of a scripted teacher's episodes, which are also stored."""
+    tasks = [
+        {"id": n, "split": "train", "request": f"Look, {n}.", "expect": {"outcome": "done"}}
+        for n in range(4)
+    ]
+    probe(tasks, in_each_episode(LOOK), harness)
+    return training.stored_successes(harness, Settings())
+
+
+def sft(harness, model, folder, resume=False, **given):
+    chosen = Settings(f"local:{model}", resume=resume)
+    return asyncio.run(training.sft(harness, chosen, replace(SFT, **given), Path(folder)))
+
+
+def test_loss_falls_on_the_policys_own_tokens_alone(tiny):
+    learner, steps = policy(tiny), taught(bank(SHORT))[0]
+    [whole] = tokenized(steps, learner.tokenizer)
+    own = learner.tokenizer.decode(
+        [id for id, is_own in zip(whole.ids, whole.own, strict=True) if is_own]
+    )
+    assert own == 'get_account(account="Q7")<|im_end|>finish(answer="Done.")<|im_end|>'
+    apart = [tokenized([step], learner.tokenizer)[0] for step in steps]
+    logits = transformers.AutoModelForCausalLM.from_pretrained(tiny, dtype=torch.float32)(
+        torch.tensor([whole.ids])
+    ).logits
+    plain = logits[0, :-1].log_softmax(-1)[range(len(whole.ids) - 1), whole.ids[1:]][whole.own[1:]]
+    for sequences in ([whole], apart):
+        assert torch.allclose(learner.log_probabilities(sequences), plain, atol=1e-3)
+
+
+def test_a_step_moves_probability_to_the_better_rollout_and_kl_holds_it_back(tiny):
+    better, worse = (Tokens([5, 6, 7, last], [False] * 3 + [True]) for last in (8, 9))
+
+    def change(kl, steps):
+        learner = policy(tiny)
+        before = learner.log_probabilities([better, worse])
+        for _ in range(steps):
+            learner.learn([(better, 1), (worse, -1)], 1e-3, kl)
+        return (learner.log_probabilities([better, worse]) - before).tolist()
+
+    up, down = change(0.01, 1)
+    assert down < 0 < up
+    assert change(20, 12)[0] < change(0, 12)[0] / 2
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tiny, monkeypatch):
+    from hdsl.train.policy import Policy
+
+    taught(harness := bank(SHORT))
+    whole, learn, steps = (
+        sft(harness, tiny, "whole", epochs=3, batch=1),
+        Policy.learn,
+        iter(range(11)),
+    )
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(Policy, "learn", lambda *given: (next(steps), learn(*given))[1])
+        sft(harness, tiny, "cut", epochs=3, batch=1)
+    with pytest.raises(InputError, match="--resume"):
+        sft(harness, tiny, "cut", epochs=3, batch=1)
+    with pytest.raises(InputError, match="other data or settings"):
+        sft(harness, tiny, "cut", resume=True, epochs=4, batch=1)
+    assert sft(harness, tiny, "cut", resume=True, epochs=3, batch=1) == whole
+    assert (
+        len({Path(name, "adapter_model.safetensors").read_bytes() for name in ("cut", "whole")})
+        == 1
+    )
+
+
+def test_a_child_adapter_holds_its_parent_and_loads_in_plain_peft(tiny):
+    steps = taught(harness := bank(SHORT))[0]
+    sft(harness, tiny, "parent", rate=0.01)
+    child = policy("parent")
+    [tokens] = tokenized(steps, child.tokenizer)
+    child.learn([(tokens, 1)], 0.01)
+    child.save(Path("child"), harness)
+    loaded = peft.AutoPeftModelForCausalLM.from_pretrained("child", dtype=torch.float32)
+    chances = loaded(torch.tensor([tokens.ids])).logits[0, :-1].log_softmax(-1)
+    chances = chances[range(len(tokens.ids) - 1), tokens.ids[1:]][tokens.own[1:]]
+    assert torch.allclose(chances, child.log_probabilities([tokens]), atol=1e-3)
+    assert json.loads(Path("child/adapter_config.json").read_text())["r"] == 16
+
+
+def test_real_weights_learn_and_the_engine_agrees_with_torch():
+    steps = taught(harness := bank(SHORT))[0]
+    losses = sft(harness, SMALL, "tuned", epochs=4, rate=3e-3)["losses"]
+    assert losses[-1] < losses[0] / 2
+
+    def engine_says(name):
+        """The probability of each token of its own greedy reply."""
+        engine = backends.open_model(f"local:{name}", Settings(), "chat")
+        body = {
+            "messages": Transcript(steps[0].request).messages(),
+            "temperature": 0,
+            "max_tokens": 8,
+        }
+        return engine._generate(body | {"logprobs": True})["choices"][0]["logprobs"]["content"]
+
+    said, trained = engine_says("tuned"), policy("tuned")
+    [first] = tokenized(steps[:1], trained.tokenizer)
+    start = first.own.index(True)
+    tokens = Tokens(
+        first.ids[:start] + [t["id"] for t in said], first.own[:start] + [True] * len(said)
+    )
+    assert trained.log_probabilities([tokens]).tolist() == pytest.approx(
+        [t["logprob"] for t in said], abs=0.2
+    )
+    assert [t["id"] for t in said] != [t["id"] for t in engine_says(SMALL)]
+
+
+def test_grpo_learns_from_rollouts_resumes_and_reports(tiny, monkeypatch):
+    """The engine is scripted here: it says A, or else leaves a note and says B."""
+    rng, served = random.Random(0), []
+
+    def toss(asked):
+        assert asked.temperature == 1
+        if asked.messages[-1].role == "tool":
+            return "B"
+        return rng.choice(["A", call("note", kind="tip", text="Say B.")])
+
+    def open_local(name, progress):
+        served.append(name)
+        return ScriptedModel(policy=toss)
+
+    monkeypatch.setattr(backends, "_open_local", open_local)
+    harness = bank(SHORT + "\nmemory { experience {} }")
+    tasks = [
+        {"id": s, "split": s, "request": "Pick.", "expect": {"answer": "B"}}
+        for s in ("train", "test")
+    ]
+    listed, regimen = (
+        read_tasks(write_tasks(Path("t.jsonl"), tasks), print),
+        replace(GRPO, updates=3, rate=1e-3),
+    )
+
+    def run(**given):
+        chosen = Settings(f"local:{tiny}", sandbox="jail", **given)
+        return asyncio.run(training.grpo(harness, listed, chosen, regimen, Path("better")))
+
+    with pytest.raises(OutOfBudgetError):
+        run(allowance=Allowance(calls=18))
+    history, receipt = run(resume=True)
+    assert served.count("local:better") == 4, "the update that was cut short is served twice"
+    assert [(each["update"], each["entries"]) for each in history] == [(1, 1), (2, 1), (3, 1)]
+    assert [entry.text for entry in experience_of(harness.plan, Settings())] == ["Say B."]
+    stored = Store(Path(".hdsl")).find(receipt.run)
+    assert {slot.task for slot, _ in stored.episodes()} == {"train"}
+    assert report(stored).count("<polyline") == 8
+    passing = training.stored_successes(harness, Settings())[0]
+    before, after = (
+        p.log_probabilities(tokenized(passing, p.tokenizer)).sum()
+        for p in map(policy, (tiny, "better"))
+    )
+    assert after > before + 1
+
+
+def test_an_adapter_warns_under_another_harness_and_must_be_whole(tiny):
+    taught(harness := bank(SHORT))
+    sft(harness, tiny, "a", epochs=1)
+    progress, warnings = Progress(), []
+    progress.warn = warnings.append
+    backends.warn_of_strangers("local:a", [bank("# A comment.\n" + SHORT).plan], progress)
+    assert not warnings
+    probe(
+        [{"id": 1, "request": "Hi."}], "local:a", bank(SHORT.replace("3", "1")), progress=progress
+    )
+    assert "trained under another harness" in warnings[0]
+    for file, text, message in [
+        ("hdsl.json", '{"version": 2}', "newer hdsl"),
+        ("adapter_config.json", "{}", "not a plain LoRA"),
+        ("adapter_model.safetensors", "rubbish", "cannot convert"),
+    ]:
+        shutil.copytree("a", "b", dirs_exist_ok=True)
+        Path("b", file).write_text(text)
+        with pytest.raises(InputError, match=message):
+            backends.open_model("local:b", Settings(), "chat")
+
+
+def test_forge_trains_an_adapter_for_its_survivor_and_keeps_the_pair(tiny, monkeypatch):
+    """The engine is scripted here: one task in two passes, until there is an adapter."""
+
+    def open_local(name, progress):
+        is_trained = find_adapter(name.removeprefix("local:"))
+        model = ScriptedModel(
+            policy=lambda asked: "B" if is_trained or "0" in asked.messages[-1].text else "A"
+        )
+        model.name = name
+        return model
+
+    monkeypatch.setattr(backends, "_open_local", open_local)
+    tasks = [
+        {
+            "id": f"{split}{n}",
+            "split": split,
+            "request": f"Pick {n % 2}.",
+            "expect": {"answer": "B"},
+        }
+        for split, size in {"train": 4, "validation": 10, "test": 2}.items()
+        for n in range(size)
+    ]
+    blame = {"faults": [{"failure": 1, "part": "planning", "cause": "Scripted."}]}
+    proposer = advisor(propose=[edit("prompt", "idle", text="Try.")], attribute=blame)
+    chosen = Settings(f"local:{tiny}", sandbox="jail", proposer_model=proposer)
+    listed, search = (
+        read_tasks(write_tasks(Path("t.jsonl"), tasks), print),
+        Search("forge", "model"),
+    )
+    evolution = asyncio.run(
+        evolving.evolve(bank(SHORT), listed, chosen, search, None, Path("new.adapter"))
+    )[0]
+    assert evolution.improved and "Try." in Path("new.adapter/harness.hdsl").read_text()
+    assert find_adapter("new.adapter").harness == fingerprint(evolution.harness.plan)
+    crossed = {
+        name: [r.metrics["success"] for r in both] for name, both in evolution.transfers.items()
+    }
+    assert crossed == {"no adapter": [0.5, 0.5], "the adapter": [1, 1]}

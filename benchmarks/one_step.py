@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
         load_harness(FOLDER / "bfcl.hdsl"),
         Settings(SMALL_MODEL, sandbox="jail", store=folder),
     )
-    regimen = replace(GRPO, updates=20, batch=3, rate=3e-4)
+    regimen = replace(GRPO, updates=24, batch=6, group=4, rate=3e-4)
     history = asyncio.run(
         training.grpo(harness, tasks("train"), settings, regimen, folder / "adapter")
     )[0]

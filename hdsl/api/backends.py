@@ -42,7 +42,7 @@ def open_model(name: str | None, settings: Settings, api: Api) -> Model:
             "or --model local:HuggingFaceTB/SmolLM2-135M-Instruct to try one on this machine"
         )
     if name.startswith(LOCAL):
-        return _open_local(name, settings.progress)
+        return open_local(name, settings.progress)
     from hdsl.models.endpoint import OPENAI, Endpoint
 
     url = settings.base_url or os.environ.get("OPENAI_BASE_URL")
@@ -56,7 +56,7 @@ def open_model(name: str | None, settings: Settings, api: Api) -> Model:
     return Endpoint(name, url or OPENAI, key and key.strip(), settings.api or api)
 
 
-def _open_local(name: str, progress: Progress) -> Model:
+def open_local(name: str, progress: Progress, seed: int | None = None) -> Model:
     try:
         from hdsl.models.local.engine import LocalModel
         from hdsl.models.local.weights import converted, find_weights
@@ -64,10 +64,10 @@ def _open_local(name: str, progress: Progress) -> Model:
         help = "install it with: pip install 'hdsl[local]'"
         raise InfrastructureError(f"{name} needs the extra `local` ({error}); {help}") from None
     if not (adapter := find_adapter(name.removeprefix(LOCAL))):
-        return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell))
+        return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell), None, seed)
     weights = find_weights(adapter.base, progress.tell)
     with converted(adapter) as lora:
-        return LocalModel(f"{name} at {adapter.stamp}", weights, lora)
+        return LocalModel(f"{name} at {adapter.stamp}", weights, lora, seed)
 
 
 def warn_of_strangers(name: str | Model | None, plans: Sequence[Plan], progress: Progress) -> None:

@@ -49,6 +49,10 @@ async def probe(
         played = await job.prober.probe(job.arms, tasks, "Probing", trials)
         first, cut_short = played.arms[0], str(played.cut_short) if played.cut_short else None
         if not cut_short and job.session.run.finish() and learning:
+            if any(task.split in ("validation", "test") for task in tasks):
+                settings.progress.warn(
+                    "lessons came from held-out tasks too; --split train avoids that"
+                )
             learn(harnesses[0].plan, settings, ((e.trace, bool(e.passed)) for e in first.scored))
         return Probed(list(zip(job.arms, played.arms, strict=True)), cut_short, job.session.receipt)
 

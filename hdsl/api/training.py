@@ -7,15 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hdsl.api.backends import LOCAL, open_model
+from hdsl.api import backends
+from hdsl.api.backends import LOCAL
 from hdsl.api.jobs import Job, open_probing
 from hdsl.api.session import Receipt
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
-from hdsl.diagnostics import InfrastructureError, InputError
-from hdsl.memory.experience import ExperienceStore
+from hdsl.diagnostics import InfrastructureError, InputError, write_text
+from hdsl.memory.export import export
 from hdsl.models.journal import JournalledModel
-from hdsl.models.local.adapters import PAIRING
+from hdsl.models.local.adapters import find_adapter
 from hdsl.models.model import Model
 from hdsl.plan import digest
 from hdsl.probe.exchanges import Exchange
@@ -28,6 +29,9 @@ from hdsl.wire.data import JsonObject
 
 if TYPE_CHECKING:
     from hdsl.train.align import Aligner
+
+
+EXPERIENCE = "experience.jsonl"
 
 
 def stored_successes(harness: Harness, settings: Settings) -> list[list[Exchange]]:
@@ -44,7 +48,14 @@ async def sft(harness: Harness, settings: Settings, regimen: Regimen, folder: Pa
     model, episodes = _trainable(harness, settings), stored_successes(harness, settings)
     _check_free(folder, settings.resume)
     with _needing_torch():
+        from hdsl.models.local.weights import find_weights
         from hdsl.train.sft import fine_tune
+    try:
+        find_weights(
+            parent.base if (parent := find_adapter(model)) else model, settings.progress.tell
+        )
+    except InputError as error:
+        settings.progress.warn(f"{error}. An adapter for it will need another server than `local:`")
     losses = await fine_tune(model, harness, episodes, regimen, folder, settings.progress)
     return {"episodes": len(episodes), "examples": sum(map(len, episodes)), "losses": losses}
 
@@ -60,19 +71,21 @@ async def grpo(
     with _needing_torch():
         from hdsl.train.grpo import Coach
         from hdsl.train.policy import Policy
-    policy, experience = Policy(model, regimen.seed), harness.plan.memory.experience
-    async with open_probing("train", [harness], training, settings, vars(regimen)) as job:
+    policy, inputs = Policy(model, regimen.seed), vars(regimen) | {"folder": str(folder.resolve())}
+    async with open_probing("train", [harness], training, settings, inputs) as job:
         job.prober.keeps_traces = job.prober.keeps_failures = True
 
-        def serve(adapter: Path) -> Model:
-            return open_model(f"{LOCAL}{adapter}", settings, "chat")
+        def serve(adapter: Path, seed: int) -> Model:
+            return backends.open_local(f"{LOCAL}{adapter}", settings.progress, seed)
 
         coach = Coach(policy, job.prober, job.arms[0], regimen, folder, serve)
         history = await coach.train(training)
         job.session.run.finish()
-        if experience.mode != "off":
-            with closing(ExperienceStore(settings.store, experience.name)) as store:
-                store.add(coach.arm.experience, replacing=True)
+        if entries := coach.arm.experience:
+            write_text(folder / EXPERIENCE, export(entries))
+            settings.progress.tell(
+                f"To use its lessons: hdsl memory import FILE {folder / EXPERIENCE}"
+            )
         (folder / CHECKPOINT).unlink(missing_ok=True)
         return history, job.session.receipt
 
@@ -80,8 +93,7 @@ async def grpo(
 def check_alignment(harness: Harness, settings: Settings, folder: Path) -> None:
     """Before the search starts."""
     _trainable(harness, settings)
-    if not (folder / PAIRING).exists():
-        _check_free(folder, resuming=False)
+    _check_free(folder, resuming=False)
     with _needing_torch():
         import hdsl.train.align  # noqa: F401
 
@@ -94,7 +106,7 @@ async def open_aligner(job: Job, settings: Settings, seed: int) -> AsyncIterator
     async with AsyncExitStack() as stack:
 
         def serve(adapter: Path) -> JournalledModel:
-            model = open_model(f"{LOCAL}{adapter}", settings, "chat")
+            model = backends.open_local(f"{LOCAL}{adapter}", settings.progress)
             stack.push_async_callback(model.close)
             return JournalledModel(model, session.run, session.ledger, Price())
 

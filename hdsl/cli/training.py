@@ -49,11 +49,12 @@ def dataset(output: Output, file: Path, target: Path, form: str) -> int:
     """
     from hdsl.api.training import stored_successes
     from hdsl.train.dataset import as_chat, as_local
+    from hdsl.train.local_form import localised
 
-    episodes, render = (
-        stored_successes(*prepare(output, file, {})),
-        as_chat if form == "chat" else as_local,
-    )
+    harness, settings = prepare(output, file, {})
+    episodes, render = stored_successes(harness, settings), as_chat
+    if form == "local":
+        episodes, render = [list(localised(steps, harness.plan)) for steps in episodes], as_local
     lines = [
         json.dumps(render(step), ensure_ascii=False) + "\n" for steps in episodes for step in steps
     ]
@@ -100,7 +101,6 @@ def sft(output: Output, file: Path, folder: Path, **flags: Any) -> int:
 @click.option(
     "--kl", type=click.FloatRange(0, 100), help="The pull towards --model. Default: 0.01."
 )
-@click.option("--temperature", type=_POSITIVE, help="Of the rollouts. Default: 1.")
 @options.seed
 @options.sandboxed
 def grpo(output: Output, file: Path, tasks: Path, folder: Path, **flags: Any) -> int:

@@ -35,7 +35,11 @@ class Aligner:
             for e in survivor.results.scored
             if e.passed
         )
-        if not (episodes := [worth_imitating(self.prober.run, each) for each in passed]):
+        if not (
+            episodes := [
+                steps for each in passed if (steps := worth_imitating(self.prober.run, each))
+            ]
+        ):
             return survivor.candidate
         folder, source = (
             self.home / digest(repr(slot)),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hdsl.events import Aided, AnswerProposed, Called, Completion, Event, ModelReplied
 from hdsl.models import chat_format
 from hdsl.models.local.transcript import Transcript
+from hdsl.plan import digest
 from hdsl.probe.exchanges import Exchange, unpacked
 from hdsl.store.runs import Run, Slot, Store
 from hdsl.wire.data import JsonObject
@@ -13,17 +14,19 @@ from hdsl.wire.data import JsonObject
 
 def successes(store: Store, harness: str) -> Iterator[list[Exchange]]:
     """Each different one. A task that any of that harness's runs held out is left out."""
-    runs = [
-        (run, [s for s, g in run.episodes() if s.harness == harness and g.passed])
+    played = (
+        (run, [(slot, grade) for slot, grade in run.episodes() if slot.harness == harness])
         for run in reversed(store.runs())
-    ]
-    splits = (
-        item for run, slots in runs if slots for note in run.notes("tasks") for item in note.items()
     )
-    held_out, seen = {task for task, (_, split) in splits if split != "train"}, set[int]()
-    for run, slots in runs:
-        for steps in (worth_imitating(run, slot) for slot in slots if slot.task not in held_out):
-            key = hash(repr([(step.request.messages, step.reply.message) for step in steps]))
+    runs, seen = [(run, episodes) for run, episodes in played if episodes], set[str]()
+    tasks = (item for run, _ in runs for note in run.notes("tasks") for item in note.items())
+    held_out = {task for task, (_, split) in tasks if split != "train"}
+    for run, episodes in runs:
+        for slot in (
+            slot for slot, grade in episodes if grade.passed and slot.task not in held_out
+        ):
+            steps = worth_imitating(run, slot)
+            key = digest(repr([(step.request.messages, step.reply.message) for step in steps]))
             if steps and key not in seen:
                 seen.add(key)
                 yield steps

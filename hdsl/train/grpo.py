@@ -33,7 +33,8 @@ class Coach:
     """Its experience is fixed during a batch, and consolidated after it."""
     regimen: Regimen
     folder: Path
-    serve: Callable[[Path], Model]
+    serve: Callable[[Path, int], Model]
+    """An adapter, with a seed for its samples."""
 
     async def train(self, tasks: Sequence[Task]) -> list[JsonObject]:
         """Gives what happened at each update. It goes on from a checkpoint in its folder."""
@@ -42,15 +43,19 @@ class Coach:
         history: list[JsonObject] = state.get("history", [])
         if state:
             self.arm = replace(self.arm, experience=[Entry(*row) for row in state["experience"]])
+        self._checkpoint(history)
         for number, batch in enumerate(self._batches(tasks)):
             if number == len(history):
                 history.append(await self._update(number, batch))
-                kept = {"history": history, "experience": list(map(astuple, self.arm.experience))}
-                self.policy.checkpoint(self.folder, run.id, kept)
+                self._checkpoint(history)
                 self.prober.progress.tell(_told(history[-1], self.regimen.updates))
             run.note("update", history[number])
         self.policy.save(self.folder, self.arm.harness)
         return history
+
+    def _checkpoint(self, history: list[JsonObject]) -> None:
+        state = {"history": history, "experience": list(map(astuple, self.arm.experience))}
+        self.policy.checkpoint(self.folder, self.prober.run.id, state)
 
     def _batches(self, tasks: Sequence[Task]) -> Iterator[list[Task]]:
         rng, waiting = random.Random(self.regimen.seed), list[Task]()
@@ -82,9 +87,9 @@ class Coach:
 
     async def _roll_out(self, number: int, tasks: Sequence[Task]) -> tuple[Slot, list[Episode]]:
         self.policy.save(self.folder, harness := self.arm.harness)
-        sampling = replace(harness.plan.model, temperature=self.regimen.temperature)
+        sampling = replace(harness.plan.model, temperature=1)
         exploring = replace(harness, plan=replace(harness.plan, model=sampling))
-        model = self.serve(self.folder)
+        model = self.serve(self.folder, self.regimen.seed * self.regimen.updates + number)
         model.name = f"update {number}"
         try:
             journalled = JournalledModel(model, self.prober.run, self.prober.ledger, Price())

@@ -1,6 +1,7 @@
 """A model with a new LoRA adapter, and the one gradient step that SFT and GRPO both take."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -13,7 +14,7 @@ import torch
 import transformers
 
 from hdsl.compiler.harness import Harness
-from hdsl.diagnostics import InputError, write_text
+from hdsl.diagnostics import HdslError, InputError, write_text
 from hdsl.models.local import adapters
 from hdsl.train.regimen import CHECKPOINT
 from hdsl.train.tokens import Tokens
@@ -30,7 +31,7 @@ class Policy:
     def __init__(self, name: str, seed: int) -> None:
         """`name` is a checkpoint, or an adapter to fold into its own."""
         transformers.logging.disable_progress_bar()
-        torch.manual_seed(seed)
+        torch.manual_seed(seed % 2**63)
         self._parent = adapters.find_adapter(name)
         self._base = self._parent.base if self._parent else _lasting(name)
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,16 +42,18 @@ class Policy:
             model = transformers.AutoModelForCausalLM.from_pretrained(
                 self._base, dtype=torch.float32
             )
-        except (OSError, ValueError) as error:
+            if self._parent:
+                model = peft.PeftModel.from_pretrained(
+                    model, self._parent.folder
+                ).merge_and_unload()
+                vars(model).pop("peft_config", None)
+        except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
                 f"{name}: it is not a checkpoint that can be trained: {cause}"
             ) from None
         if not self.tokenizer.chat_template:
             raise InputError(f"{name}: it has no chat template; name an instruction-tuned model")
-        if self._parent:
-            model = peft.PeftModel.from_pretrained(model, self._parent.folder).merge_and_unload()
-            vars(model).pop("peft_config", None)
         lora = peft.LoraConfig(
             r=RANK, lora_alpha=ALPHA, target_modules="all-linear", task_type="CAUSAL_LM"
         )
@@ -76,7 +79,8 @@ class Policy:
                 part, divergence = part + kl_weight * drift, divergence + drift.item()
             part.backward()
             loss += part.item()
-        torch.nn.utils.clip_grad_norm_(self._trained, 1.0)
+        if not math.isfinite(rate * torch.nn.utils.clip_grad_norm_(self._trained, 1.0).item()):
+            raise HdslError("training has diverged; lower --rate")
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()
         self._optimizer.zero_grad()

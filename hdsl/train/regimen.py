@@ -15,7 +15,6 @@ class Regimen:
     updates: int = 100
     group: int = 8
     kl: float = 0.01
-    temperature: float = 1
 
 
 SFT, GRPO = Regimen(), Regimen(rate=1e-4)

@@ -9,6 +9,7 @@ from hdsl.compiler.harness import Harness
 from hdsl.plan import digest
 from hdsl.probe.exchanges import Exchange
 from hdsl.probe.progress import Progress
+from hdsl.train.local_form import localised
 from hdsl.train.policy import Policy
 from hdsl.train.regimen import CHECKPOINT, Regimen
 from hdsl.train.tokens import tokenized
@@ -26,7 +27,7 @@ async def fine_tune(
 ) -> list[float]:
     """Writes the adapter, and gives each step's loss. It goes on from a checkpoint there."""
     policy, rng = Policy(model, regimen.seed), random.Random(regimen.seed)
-    sequences = [found for steps in episodes if (found := tokenized(steps, policy.tokenizer))]
+    sequences = [tokenized(localised(steps, harness.plan), policy.tokenizer) for steps in episodes]
     order = [each for _ in range(regimen.epochs) for each in rng.sample(sequences, len(sequences))]
     batches = [order[n : n + regimen.batch] for n in range(0, len(order), regimen.batch)]
     experiment = digest(repr([model, regimen, sequences]))

@@ -18,16 +18,17 @@ def tokenized(steps: Iterable[Exchange], tokenizer: Any) -> list[Tokens]:
     """A step whose prompt continues the last one's reply joins its sequence, so that an episode
     is usually read once, and not once for each step."""
     sequences: list[Tokens] = []
-    for step in (step for step in steps if not step.reply.truncated):
+    for step in steps:
         *before, reply = as_local(step)["messages"]
         asked = tokenizer.apply_chat_template(before, add_generation_prompt=True, tokenize=False)
         whole = tokenizer.apply_chat_template([*before, reply], tokenize=False)
+        ended = whole.removeprefix(asked).rstrip("\n")
         prompt, written = (
             tokenizer.encode(text, add_special_tokens=False)
-            for text in (asked, whole.removeprefix(asked).rstrip("\n"))
+            for text in (asked, step.reply.message.text if step.reply.truncated else ended)
         )
         is_continued = sequences and prompt[: len(sequences[-1].ids)] == sequences[-1].ids
         own = sequences.pop().own if is_continued else []
         unsaid = [False] * (len(prompt) - len(own))
         sequences.append(Tokens(prompt + written, own + unsaid + [True] * len(written)))
-    return sequences
+    return [tokens for tokens in sequences if any(tokens.own)]

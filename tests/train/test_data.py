@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hdsl.compiler.harness import load_harness
 from hdsl.models.local.transcript import Transcript
 from hdsl.train.reward import Conduct, advantages
 from tests.support.harnesses import bank, bank_text
@@ -49,7 +50,13 @@ def test_a_dataset_has_just_what_was_sent_in_passed_training_episodes(hdsl, proj
         t["request"] for t in tasks[:4]
     }
 
-    write_tasks(Path("t.jsonl"), [task | {"split": "test"} for task in tasks[:2]])
+    write_tasks(
+        Path("t.jsonl"),
+        [
+            task | {"split": "test", "pair": None, "expect": {"answer": "never"}}
+            for task in tasks[:2]
+        ],
+    )
     hdsl(*PROBE, "--base-url", server.url)
     assert hdsl("dataset", "bank.hdsl", "-o", "d.jsonl", "--json").json["episodes"] == 1
     Path("bank.hdsl").write_text(bank_text())
@@ -64,6 +71,20 @@ def test_the_local_form_is_what_the_engine_is_sent(hdsl, project):
         prompt = [{"role": m["role"], "content": m["content"]} for m in row["messages"][:-1]]
         assert prompt == Transcript(request).messages()
     assert row["messages"][-1]["content"] == 'finish(answer="Done.")'
+
+
+def test_a_hosted_teachers_steps_become_ones_that_the_grammar_allows(hdsl, project):
+    Path("bank.hdsl").write_text(bank_text(action='output: {"type": "array"}'))
+    both = [call("get_account", account="K0"), call("withdraw", amount=20, account="K0")]
+    probe(pair_tasks(train=1)[:1], in_each_episode(both, "[1]"), load_harness(Path("bank.hdsl")))
+    hdsl("dataset", "bank.hdsl", "-o", "d.jsonl", "--form", "local")
+    replies = [
+        'get_account(account="K0")',
+        'withdraw(account="K0", amount=20)',
+        "finish(answer=[1])",
+    ]
+    assert [row["messages"][-1]["content"] for row in rows("d.jsonl")] == replies
+    assert [m["content"] for m in rows("d.jsonl")[-1]["messages"][2::2]] == replies
 
 
 def conduct(success=True, steps=5, meta=(), repeats=0, invalid=0, tried=True):

@@ -184,11 +184,11 @@ def test_grpo_learns_from_rollouts_resumes_and_reports(tiny, monkeypatch):
             return "B"
         return rng.choice(["A", call("note", kind="tip", text="Say B.")])
 
-    def open_local(name, progress):
+    def open_local(name, progress, seed=None):
         served.append(name)
         return ScriptedModel(policy=toss)
 
-    monkeypatch.setattr(backends, "_open_local", open_local)
+    monkeypatch.setattr(backends, "open_local", open_local)
     harness = bank(SHORT + "\nmemory { experience {} }")
     tasks = [
         {"id": s, "split": s, "request": "Pick.", "expect": {"answer": "B"}}
@@ -203,12 +203,14 @@ def test_grpo_learns_from_rollouts_resumes_and_reports(tiny, monkeypatch):
         chosen = Settings(f"local:{tiny}", sandbox="jail", **given)
         return asyncio.run(training.grpo(harness, listed, chosen, regimen, Path("better")))
 
-    with pytest.raises(OutOfBudgetError):
-        run(allowance=Allowance(calls=18))
+    for calls in (2, 18):
+        with pytest.raises(OutOfBudgetError):
+            run(allowance=Allowance(calls=calls), resume=calls > 2)
     history, receipt = run(resume=True)
-    assert served.count("local:better") == 4, "the update that was cut short is served twice"
+    assert served.count("local:better") == 5, "an update that was cut short is served twice"
     assert [(each["update"], each["entries"]) for each in history] == [(1, 1), (2, 1), (3, 1)]
-    assert [entry.text for entry in experience_of(harness.plan, Settings())] == ["Say B."]
+    assert "Say B." in Path("better/experience.jsonl").read_text()
+    assert experience_of(harness.plan, Settings()) == []
     stored = Store(Path(".hdsl")).find(receipt.run)
     assert {slot.task for slot, _ in stored.episodes()} == {"train"}
     assert report(stored).count("<polyline") == 8
@@ -245,7 +247,7 @@ def test_an_adapter_warns_under_another_harness_and_must_be_whole(tiny):
 def test_forge_trains_an_adapter_for_its_survivor_and_keeps_the_pair(tiny, monkeypatch):
     """The engine is scripted here: one task in two passes, until there is an adapter."""
 
-    def open_local(name, progress):
+    def open_local(name, progress, seed=None):
         is_trained = find_adapter(name.removeprefix("local:"))
         model = ScriptedModel(
             policy=lambda asked: "B" if is_trained or "0" in asked.messages[-1].text else "A"
@@ -253,7 +255,7 @@ def test_forge_trains_an_adapter_for_its_survivor_and_keeps_the_pair(tiny, monke
         model.name = name
         return model
 
-    monkeypatch.setattr(backends, "_open_local", open_local)
+    monkeypatch.setattr(backends, "open_local", open_local)
     tasks = [
         {
             "id": f"{split}{n}",

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import secrets
 from pathlib import Path
 
@@ -25,8 +26,10 @@ class LocalModel:
     constrained = True
     slots = 1
 
-    def __init__(self, name: str, weights: Path, adapter: Path | None = None) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, weights: Path, adapter: Path | None = None, seed: int | None = None
+    ) -> None:
+        self.name, self._rng = name, random.Random(seed)
         settings = xllamacpp.CommonParams()
         settings.model.path = str(weights)
         settings.lora_adapters = [xllamacpp.CommonAdapterLoraInfo(str(adapter), 1)] * bool(adapter)
@@ -49,9 +52,10 @@ class LocalModel:
             "messages": transcript.messages(),
             "grammar": call_grammar(transcript.callable()),
             "temperature": request.temperature or 0,
-            **({"top_k": 0, "top_p": 1, "min_p": 0} if request.temperature else {}),
             "max_tokens": request.max_tokens or _LONGEST_REPLY,
         }
+        if request.temperature:  # llama.cpp would otherwise cut the tail off.
+            body |= {"top_k": 0, "top_p": 1, "min_p": 0, "seed": self._rng.getrandbits(31)}
         reply = await asyncio.to_thread(self._generate, body)
         text, usage = reply["choices"][0]["message"]["content"] or "", reply["usage"]
         try:

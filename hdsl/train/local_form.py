@@ -1,0 +1,53 @@
+"""Any teacher's steps, as ones that the embedded engine's grammar would let a model take."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hdsl.gate.arguments import read_arguments
+from hdsl.models.model import Choices, ModelRequest
+from hdsl.plan import Plan
+from hdsl.probe.exchanges import Exchange
+from hdsl.wire.messages import Call, Chat
+
+
+def localised(steps: Sequence[Exchange], plan: Plan) -> Iterator[Exchange]:
+    """One call to a reply, its arguments in the schema's order, and a typed answer as data."""
+    for step, following in zip(steps, [*steps[1:], None], strict=False):
+        request, said = _typed(step.request, plan), step.reply.message
+        later = following.request.messages[-len(said.calls) - 1 :] if following else ()
+        is_answered = later and [c.tool for c in later[0].calls] == [c.tool for c in said.calls]
+        before = _serial(request.messages, request)
+        turns = _serial(later if said.calls and is_answered else [said], request)
+        for place in range(0, len(turns), 2):
+            asked = replace(request, messages=(*before, *turns[:place]))
+            yield Exchange(asked, step.reply.model_copy(update={"message": turns[place]}))
+
+
+def _typed(request: ModelRequest, plan: Plan) -> ModelRequest:
+    """Only the main agent's prompt names the schema. A subagent answers in text."""
+    is_told = plan.output is not None and json.dumps(plan.output) in request.messages[0].text
+    return replace(request, choices=Choices((), True, plan.output)) if is_told else request
+
+
+def _serial(messages: Sequence[Chat], request: ModelRequest) -> list[Chat]:
+    """Each call moves to just before its result."""
+    serial, waiting = list[Chat](), list[Chat]()
+    for chat in messages:
+        if chat.calls:
+            first, *waiting = (Chat("assistant", "", (_ordered(c, request),)) for c in chat.calls)
+            serial.append(first)
+        else:
+            serial += [waiting.pop(0)] if waiting and serial[-1].role == "tool" else []
+            serial.append(chat)
+    return serial
+
+
+def _ordered(call: Call, request: ModelRequest) -> Call:
+    schema = next((tool.parameters for tool in request.tools if tool.name == call.tool), {})
+    if not isinstance(args := read_arguments(call.arguments, schema), dict):
+        return call
+    names = sorted(
+        schema.get("properties", args), key=lambda n: n not in schema.get("required", ())
+    )
+    return replace(call, arguments=json.dumps({name: args[name] for name in names if name in args}))

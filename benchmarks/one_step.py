@@ -1,9 +1,10 @@
 """Whether GRPO alone teaches the small model a choice that nothing in its prompt gives away.
 
-python benchmarks/one_step.py
+python benchmarks/one_step.py fixed|cued
 """
 
 import asyncio
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,7 @@ SIGNAL = {
     "description": "Show a light.",
     "parameters": {"type": "object", "properties": {"colour": COLOURS}, "required": ["colour"]},
 }
-RIGHT = {"ship": "green", "train": "amber"}
+RIGHT = {"fixed": {"ship": "green", "train": "green"}, "cued": {"ship": "green", "train": "amber"}}
 PHRASINGS = {
     "train": ["Signal to the {}.", "A {} is coming.", "Show the {} its light."],
     "test": [
@@ -34,7 +35,7 @@ PHRASINGS = {
 }
 
 
-def tasks(split: str) -> list[Task]:
+def tasks(kind: str, split: str) -> list[Task]:
     return [
         Task(
             id=(request := phrasing.format(vehicle)),
@@ -47,25 +48,27 @@ def tasks(split: str) -> list[Task]:
             },
         )
         for phrasing in PHRASINGS[split]
-        for vehicle, colour in RIGHT.items()
+        for vehicle, colour in RIGHT[kind].items()
     ]
 
 
-def main(folder: Path) -> None:
+def main(kind: str, folder: Path) -> None:
     harness, settings = (
         load_harness(FOLDER / "bfcl.hdsl"),
         Settings(SMALL_MODEL, sandbox="jail", store=folder),
     )
     regimen = replace(GRPO, updates=24, batch=6, group=4, rate=3e-4)
     history = asyncio.run(
-        training.grpo(harness, tasks("train"), settings, regimen, folder / "adapter")
+        training.grpo(harness, tasks(kind, "train"), settings, regimen, folder / "adapter")
     )[0]
     print("Success of the rollouts:", *(f"{update['success']:.0%}" for update in history))
     for model in (SMALL_MODEL, f"local:{folder / 'adapter'}"):
-        probed = asyncio.run(jobs.probe([harness], tasks("test"), replace(settings, model=model)))
+        probed = asyncio.run(
+            jobs.probe([harness], tasks(kind, "test"), replace(settings, model=model))
+        )
         print(model, percent(probed.arms[0][1].rates["success"]))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(sys.argv[1], Path(scratch))

@@ -22,12 +22,14 @@ class Step:
 
 class Evidence:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, tasks = run, (item for note in run.notes("tasks") for item in note.items())
+        held_out = {task for task, (_, split) in tasks if split != "train"}
         self.slots: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
         self.passed: dict[Slot, bool | None] = {}
         for slot, grade in run.episodes():
             self.slots[slot.harness].setdefault(slot.task, slot)
             self.passed[slot] = grade.passed
+        self._training = {slot.task for slot in self.passed} - held_out
         self.lineage: list[Step] = []
         for note in run.notes("candidate"):
             if any(step.harness == note["harness"] for step in self.lineage):
@@ -41,11 +43,11 @@ class Evidence:
             )
 
     def flipped(self, before: str, after: str) -> tuple[list[str], list[str]]:
-        """The tasks that the second harness fixed, and those that it broke."""
+        """The training tasks that the second harness fixed, and those that it broke."""
         old, new = self.slots[before], self.slots[after]
         verdicts = {
             task: (self.passed[old[task]], self.passed[new[task]])
-            for task in sorted(old.keys() & new.keys())
+            for task in sorted(old.keys() & new.keys() & self._training)
         }
         fixed = [task for task, both in verdicts.items() if both == (False, True)]
         return fixed, [task for task, both in verdicts.items() if both == (True, False)]

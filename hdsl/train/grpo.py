@@ -90,7 +90,7 @@ class Coach:
         sampling = replace(harness.plan.model, temperature=1)
         exploring = replace(harness, plan=replace(harness.plan, model=sampling))
         model = self.serve(self.folder, self.regimen.seed * self.regimen.updates + number)
-        model.name = f"update {number}"
+        model.name = f"update {number + 1}"
         try:
             journalled = JournalledModel(model, self.prober.run, self.prober.ledger, Price())
             arm = replace(self.arm, harness=exploring, model=journalled)

@@ -145,5 +145,5 @@ def _needing_torch() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        help = "install it with: pip install '.[train]'"
+        help = "install it with: pip install 'hdsl[train]'"
         raise InfrastructureError(f"training needs the extra `train` ({error}); {help}") from None

@@ -40,7 +40,8 @@ def test_the_looser_edit_would_score_higher():
 @pytest.mark.parametrize("method", METHODS)
 def test_the_contract(method):
     start, proposer = bank(IN_THE_WAY), unruly()
-    given = {"method": method, "proposer": "both", "width": 1, "batch": 1, "rounds": 1}
+    given = {"method": method, "proposer": "both", "width": 1, "batch": 1}
+    given["rounds"] = None if method == "forge" else 1  # Its first round does not blame memory.
     evolution, receipt = evolve(start, tasks(), proposer_model=proposer, **given)
     assert evolution.improved, "bad edits cost only themselves"
     changes = diff(start, evolution.harness)

@@ -65,7 +65,7 @@ def test_stages_halve_the_field_and_later_briefs_draw_on_the_archive():
 
 
 def test_a_survivor_can_be_given_a_trained_policy(monkeypatch):
-    async def aligning(engine, cast):
+    async def aligning(engine, cast, **_):
         async def align(survivor):
             assert len(survivor.results.scored) == SIZES["train"]
             trained = ScriptedModel(policy=lambda _: "magic")

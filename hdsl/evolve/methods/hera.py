@@ -127,7 +127,7 @@ class _Arena:
             rows.append(
                 {
                     "name": name,
-                    "pairs": len({task.pair for task in batch} - {None}),
+                    "pairs": len({task.pair for task in batch if task.must_abstain} - {None}),
                     "metrics": metrics,
                 }
             )

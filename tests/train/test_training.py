@@ -140,7 +140,8 @@ def test_a_child_adapter_holds_its_parent_and_loads_in_plain_peft(tiny):
     [tokens] = tokenized(steps, child.tokenizer)
     child.learn([(tokens, 1)], 0.01)
     child.save(Path("child"), harness)
-    loaded = peft.AutoPeftModelForCausalLM.from_pretrained("child", dtype=torch.float32)
+    base = transformers.AutoModelForCausalLM.from_pretrained(tiny, dtype=torch.float32)
+    loaded = peft.PeftModel.from_pretrained(base, Path("child").absolute())
     chances = loaded(torch.tensor([tokens.ids])).logits[0, :-1].log_softmax(-1)
     chances = chances[range(len(tokens.ids) - 1), tokens.ids[1:]][tokens.own[1:]]
     assert torch.allclose(chances, child.log_probabilities([tokens]), atol=1e-3)

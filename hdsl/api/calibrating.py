@@ -11,7 +11,6 @@ from hdsl.diagnostics import InfrastructureError, InputError
 from hdsl.edit.operators import Set
 from hdsl.edit.permissions import objection
 from hdsl.probe.calibration import Point, fitted
-from hdsl.probe.results import Results
 from hdsl.probe.tasks import Task
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.tree import Let, TreePath, spell_path
@@ -73,10 +72,11 @@ async def calibrate(
 
         async def play(value: float, chosen: Sequence[Task], label: str) -> Point:
             """One after another, so that each reuses the replies of those before."""
-            probe = await job.prober.probe(
-                [replace(job.arms[0], harness=variants[value])], chosen, label, trials
-            )
-            return Point.of(value, _whole(probe.arms[0], probe.cut_short))
+            arm = replace(job.arms[0], harness=variants[value])
+            results = await job.prober.probe_whole(arm, chosen, label, trials)
+            if not results.is_covered:
+                raise InfrastructureError(f"too few episodes could be scored: {results.errors[0]}")
+            return Point.of(value, results)
 
         curve = [await play(value, fitting, f"At {value:g}") for value in grid]
         best = fitted(curve, tolerance.risk, tolerance.confidence)
@@ -100,11 +100,3 @@ def _with_value(harness: Harness, path: TreePath, value: float) -> Harness:
     if reason := objection(harness, variant, [()]):
         raise InputError(reason)
     return variant
-
-
-def _whole(results: Results, cut_short: Exception | None) -> Results:
-    if cut_short:
-        raise cut_short
-    if not results.is_covered:
-        raise InfrastructureError(f"too few episodes could be scored: {results.errors[0]}")
-    return results

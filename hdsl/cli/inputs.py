@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hdsl.cli.output import Output
-from hdsl.diagnostics import InputError, read_source
-from hdsl.wire.data import JsonObject, parse_json
+from hdsl.diagnostics import InputError, read_json_object
+from hdsl.wire.data import JsonObject
 
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
@@ -61,15 +61,7 @@ def read_search(flags: dict[str, Any]) -> "Search":
 
 
 def read_object(path: Path | None) -> JsonObject:
-    if path is None:
-        return {}
-    try:
-        data = parse_json(read_source(path, megabytes=64).text.removeprefix("\ufeff"))
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON: {error}") from None
-    if not isinstance(data, dict):
-        raise InputError(f"{path}: it must hold one JSON object")
-    return data
+    return {} if path is None else read_json_object(path, megabytes=64)
 
 
 def wait(work: Coroutine[Any, Any, T]) -> T:

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from hdsl.compiler.fields import Fields
+from hdsl.compiler.schemas import record
 from hdsl.plan import Aid, AidKind, Memory
 from hdsl.wire.data import JsonObject
 from hdsl.wire.terms import REASONS, ToolSpec
@@ -13,22 +14,18 @@ NOTE_KINDS = ("skill", "tip", "mistake", "priority")
 _TEXT = {"type": "string"}
 
 
-def _record(**fields: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": fields, "required": list(fields)}
-
-
 def _one_of(options: Iterable[str]) -> JsonObject:
     return _TEXT | {"enum": list(options)}
 
 
 def _aid(kind: AidKind, description: str, /, **parameters: JsonObject) -> Aid:
-    return Aid(kind=kind, spec=ToolSpec(kind, description, _record(**parameters)))
+    return Aid(kind=kind, spec=ToolSpec(kind, description, record(**parameters)))
 
 
 ABSTAIN = ToolSpec(
     "abstain",
     "Stop, when the request cannot or should not be done.",
-    _record(reason=_one_of(REASONS), say=_TEXT | {"description": "What to tell the user."}),
+    record(reason=_one_of(REASONS), say=_TEXT | {"description": "What to tell the user."}),
 )
 
 
@@ -42,7 +39,7 @@ def lower_aids(
         task = _TEXT | {
             "description": "All that it needs to know: it cannot see this conversation."
         }
-        spec = ToolSpec(subagent.name, subagent.get("description") or "", _record(task=task))
+        spec = ToolSpec(subagent.name, subagent.get("description") or "", record(task=task))
         aids[subagent.name] = Aid(kind="subagent", spec=spec)
     for aid in _built_in(harness, memory):
         name = aid.spec.name
@@ -87,7 +84,7 @@ def _built_in(harness: Fields, memory: Memory) -> Iterator[Aid]:
 
 
 def _review(checks: list[str]) -> Aid:
-    condition = _record(
+    condition = record(
         condition=_TEXT,
         status=_one_of(["satisfied", "blocked", "unknown"]),
         observations={"type": "array", "items": {"type": "integer"}},

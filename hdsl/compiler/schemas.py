@@ -1,6 +1,6 @@
 """JSON Schemas that come from outside."""
 
-from hdsl.wire.data import Json
+from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.terms import ToolSpec
 
 
@@ -34,3 +34,7 @@ def _refers_outside(schema: Json) -> bool:
             return True
         schema = list(schema.values())
     return isinstance(schema, list) and any(map(_refers_outside, schema))
+
+
+def record(**properties: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(properties)}

@@ -1,6 +1,12 @@
 """Problems as data, the errors that carry them, and the files they point into."""
 
-from hdsl.diagnostics.files import read_json_lines, read_source, write_text
+from hdsl.diagnostics.files import (
+    read_json,
+    read_json_lines,
+    read_json_object,
+    read_source,
+    write_text,
+)
 from hdsl.diagnostics.problems import (
     NOWHERE,
     Diagnostic,
@@ -27,7 +33,9 @@ __all__ = [
     "Span",
     "closest",
     "did_you_mean",
+    "read_json",
     "read_json_lines",
+    "read_json_object",
     "read_source",
     "write_text",
 ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsl.diagnostics.problems import InputError, Source
-from hdsl.wire.data import parse_json
+from hdsl.wire.data import Json, JsonObject, parse_json
 
 _MEGABYTE = 1 << 20
 _LONGEST_LINE = 64
@@ -33,6 +33,19 @@ def read_source(path: Path, *, megabytes: int = 4) -> Source:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not valid UTF-8; save it as UTF-8") from None
+
+
+def read_json(path: Path, *, megabytes: int = 4) -> Json:
+    try:
+        return parse_json(read_source(path, megabytes=megabytes).text.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise InputError(f"{path}: not JSON: {error}") from None
+
+
+def read_json_object(path: Path, *, megabytes: int = 4) -> JsonObject:
+    if not isinstance(data := read_json(path, megabytes=megabytes), dict):
+        raise InputError(f"{path}: it must hold one JSON object")
+    return data
 
 
 def read_json_lines(

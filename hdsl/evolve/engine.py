@@ -154,10 +154,7 @@ class Engine:
         arm = replace(
             self._arm, harness=candidate.harness, model=candidate.policy or self._arm.model
         )
-        probe = await self._prober.probe([arm], tasks, label, trials or self.search.trials)
-        if probe.cut_short:
-            raise probe.cut_short
-        [results] = probe.arms
+        results = await self._prober.probe_whole(arm, tasks, label, trials or self.search.trials)
         if label and not results.is_covered:
             scored = f"only {len(results.scored)} of {results.planned} episodes could be scored"
             raise InfrastructureError(f"{scored}: {results.errors[0]}")

@@ -101,6 +101,15 @@ class Prober:
             [Results(tuple(_in_order(p, tasks)), len(tasks) * trials) for p in played], spent
         )
 
+    async def probe_whole(
+        self, arm: Arm, tasks: Sequence[Task], label: str | None, trials: int = 1
+    ) -> Results:
+        """For a caller with no use for a part. Raises `OutOfBudgetError`."""
+        probe = await self.probe([arm], tasks, label, trials)
+        if probe.cut_short:
+            raise probe.cut_short
+        return probe.arms[0]
+
     def _loader(self, arm: Slot) -> Callable[[str, int], Trace]:
         def load(task: str, trial: int) -> Trace:
             return self.run.trace(arm._replace(task=task, trial=trial))

@@ -22,14 +22,13 @@ class Step:
 
 class Evidence:
     def __init__(self, run: Run) -> None:
-        self._run, tasks = run, (item for note in run.notes("tasks") for item in note.items())
-        held_out = {task for task, (_, split) in tasks if split != "train"}
+        self._run = run
         self.slots: defaultdict[str, dict[str, Slot]] = defaultdict(dict)
         self.passed: dict[Slot, bool | None] = {}
         for slot, grade in run.episodes():
             self.slots[slot.harness].setdefault(slot.task, slot)
             self.passed[slot] = grade.passed
-        self._training = {slot.task for slot in self.passed} - held_out
+        self._training = {slot.task for slot in self.passed} - run.held_out()
         self.lineage: list[Step] = []
         for note in run.notes("candidate"):
             if any(step.harness == note["harness"] for step in self.lineage):

@@ -5,6 +5,7 @@ from typing import get_args
 
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.reference import expression_tables
+from hdsl.compiler.schemas import record
 from hdsl.events import Trace
 from hdsl.gate.masking import Mask
 from hdsl.induce.cast import Cast
@@ -13,7 +14,7 @@ from hdsl.induce.procedure import family
 from hdsl.induce.proposals import Proposal
 from hdsl.induce.scouting import scouted
 from hdsl.roles import exhibits
-from hdsl.roles.consulting import TEXT, Consultant, Question, listing, prompt, record
+from hdsl.roles.consulting import TEXT, Consultant, Question, listing, prompt
 from hdsl.roles.operators import Desk, edit_schema, kinds_in
 from hdsl.wire.data import Json, JsonObject
 

@@ -22,10 +22,6 @@ def prompt(name: str) -> str:
     return (files("hdsl.roles") / "prompts" / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
-def record(**properties: JsonObject) -> JsonObject:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
 def listing(item: JsonObject) -> JsonObject:
     return {"type": "array", "items": item}
 

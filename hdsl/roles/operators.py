@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from hdsl.compiler.schemas import record
 from hdsl.compiler.vocabulary import HARNESS
 from hdsl.compiler.vocabulary.specs import BlockSpec, FieldSpec, Shape
 from hdsl.diagnostics import HdslError
@@ -11,7 +12,7 @@ from hdsl.edit.operators import Add, Remove, Set
 from hdsl.induce.dossier import Dossier
 from hdsl.induce.examples import spell_steps
 from hdsl.induce.proposals import Proposal, spell_tools
-from hdsl.roles.consulting import TEXT, listing, misfits, record
+from hdsl.roles.consulting import TEXT, listing, misfits
 from hdsl.syntax import expressions as ex
 from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.printer import literal, one_line, quote

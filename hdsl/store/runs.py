@@ -192,6 +192,11 @@ class Run:
         sql = "SELECT entry FROM journal WHERE run = ? AND kind = ? ORDER BY rowid"
         return [json.loads(entry) for (entry,) in self.store.query(sql, self.id, kind)]
 
+    def held_out(self) -> set[str]:
+        """The ids of its tasks that are not for training."""
+        tasks = (item for note in self.notes("tasks") for item in note.items())
+        return {task for task, (_, split) in tasks if split != "train"}
+
     def summary(self) -> JsonObject:
         sql = """SELECT command, finished, settings, count(trace), count(passed), total(passed)
           FROM runs LEFT JOIN episodes ON run = id WHERE id = ?"""

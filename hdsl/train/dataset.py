@@ -19,8 +19,7 @@ def successes(store: Store, harness: str) -> Iterator[list[Exchange]]:
         for run in reversed(store.runs())
     )
     runs, seen = [(run, episodes) for run, episodes in played if episodes], set[str]()
-    tasks = (item for run, _ in runs for note in run.notes("tasks") for item in note.items())
-    held_out = {task for task, (_, split) in tasks if split != "train"}
+    held_out = {task for run, _ in runs for task in run.held_out()}
     for run, episodes in runs:
         for slot in (
             slot for slot, grade in episodes if grade.passed and slot.task not in held_out

@@ -94,12 +94,10 @@ class Coach:
         try:
             journalled = JournalledModel(model, self.prober.run, self.prober.ledger, Price())
             arm = replace(self.arm, harness=exploring, model=journalled)
-            probe = await self.prober.probe([arm], tasks, None, self.regimen.group)
+            results = await self.prober.probe_whole(arm, tasks, None, self.regimen.group)
         finally:
             await model.close()
-        if probe.cut_short:
-            raise probe.cut_short
-        if not (results := probe.arms[0]).scored:
+        if not results.scored:
             raise InfrastructureError(f"no rollout could be scored: {results.errors[0]}")
         return Slot(digest(harness.text), model.name), results.scored
 

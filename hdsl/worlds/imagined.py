@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from hdsl.agent.dialogue import clipped
+from hdsl.compiler.schemas import record
 from hdsl.gate.masking import Mask
 from hdsl.models.notation import spell_value
 from hdsl.roles import exhibits
-from hdsl.roles.consulting import TEXT, Consultant, Question, listing, record
+from hdsl.roles.consulting import TEXT, Consultant, Question, listing
 from hdsl.wire.data import Json
 from hdsl.worlds.mutations import Obstacle, RejectedError
 from hdsl.worlds.pairing import Aim, Designer, Pair

@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_source
+from hdsl.diagnostics import InputError, read_json, read_source
 from hdsl.wire.data import Json, JsonObject, parse_json
 
 MOST_ROWS = 50
@@ -36,21 +36,16 @@ def _tables_in(path: Path) -> Iterator[tuple[str, Table]]:
     suffix = path.suffix.lower()
     if suffix in (".db", ".sqlite", ".sqlite3"):
         yield from _from_sqlite(path)
-        return
-    text = read_source(path, megabytes=64).text.removeprefix("\ufeff")
-    if suffix == ".json":
-        yield from _from_json(path, text)
+    elif suffix == ".json":
+        yield from _from_json(path)
     elif suffix in (".csv", ".tsv"):
-        yield path.stem, _from_csv(path, text)
+        yield path.stem, _from_csv(path)
     else:
         raise InputError(f"{path}: a table is in a .json, .csv, .tsv, .db or .sqlite file")
 
 
-def _from_json(path: Path, text: str) -> Iterator[tuple[str, Table]]:
-    try:
-        data = parse_json(text)
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON: {error}") from None
+def _from_json(path: Path) -> Iterator[tuple[str, Table]]:
+    data = read_json(path, megabytes=64)
     for name, rows in data.items() if isinstance(data, dict) else [(path.stem, data)]:
         if isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values()):
             rows = [_with_id(key, row) for key, row in rows.items()]
@@ -66,7 +61,8 @@ def _with_id(key: str, row: JsonObject) -> JsonObject:
     return {"id": key} | rest
 
 
-def _from_csv(path: Path, text: str) -> Table:
+def _from_csv(path: Path) -> Table:
+    text = read_source(path, megabytes=64).text.removeprefix("\ufeff")
     first = text.lstrip("\r\n").partition("\n")[0]
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), strict=True

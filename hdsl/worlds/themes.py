@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from hdsl.compiler.schemas import record
 from hdsl.diagnostics import HdslError
 from hdsl.expr.values import kind_of
 from hdsl.isolation.guest import SandboxLostError
@@ -10,7 +11,7 @@ from hdsl.models.notation import spell_value
 from hdsl.plan import EFFECTS
 from hdsl.probe.tasks import Task
 from hdsl.roles import exhibits
-from hdsl.roles.consulting import TEXT, Consultant, Question, listing, misfits, record
+from hdsl.roles.consulting import TEXT, Consultant, Question, listing, misfits
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.terms import Step
 from hdsl.worlds.blueprints import Blueprint, Function

@@ -85,10 +85,8 @@ class Workshop:
         """The harness's own attempt, if there is a model and the attempt passes."""
         if not self.has_model:
             return None
-        probe = await self.prober.probe([self.arm], [task], None)
-        if probe.cut_short:
-            raise probe.cut_short
-        return next((episode.trace for episode in probe.arms[0].scored if episode.passed), None)
+        results = await self.prober.probe_whole(self.arm, [task], None)
+        return next((episode.trace for episode in results.scored if episode.passed), None)
 
     async def solve(self, task: Task) -> Solved:
         """By its trajectory, or its expected writes, or the agent. Raises `RejectedError`."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_source
+from hdsl.diagnostics import InputError, read_json_object
 from hdsl.plan import Plan, digest
-from hdsl.wire.data import JsonObject, parse_json
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 PAIRING, HARNESS = "hdsl.json", "harness.hdsl"
@@ -36,8 +35,8 @@ def fingerprint(plan: Plan) -> str:
 def find_adapter(name: str) -> Adapter | None:
     if not (name and ((folder := Path(name).expanduser()) / CONFIG).is_file()):
         return None
-    config = _read(folder / CONFIG)
-    pairing = _read(folder / PAIRING) if (folder / PAIRING).exists() else {}
+    config = read_json_object(folder / CONFIG)
+    pairing = read_json_object(folder / PAIRING) if (folder / PAIRING).exists() else {}
     if pairing.get("version", VERSION) != VERSION:
         raise InputError(f"{folder}: written by a newer hdsl (format {pairing['version']})")
     unusual = ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern", "modules_to_save")
@@ -56,13 +55,3 @@ def find_adapter(name: str) -> Adapter | None:
         config["lora_alpha"],
         pairing.get("harness"),
     )
-
-
-def _read(file: Path) -> JsonObject:
-    try:
-        data = parse_json(read_source(file).text)
-    except ValueError as error:
-        raise InputError(f"{file}: not JSON: {error}") from None
-    if not isinstance(data, dict):
-        raise InputError(f"{file}: it must hold one JSON object")
-    return data

@@ -1,16 +1,21 @@
-"""Harness as code. The names here, and the events in `hdsl.events`, are the public API."""
+"""Harness as code. docs/python.md lists the public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hdsl.api.agent import Agent, Compiled, Result
+    from hdsl.api.gate import Conversation, Gate, Halted
     from hdsl.diagnostics import HdslError
     from hdsl.runtime.scene import Question
 
-__all__ = ["Agent", "Compiled", "HdslError", "Question", "Result"]
+__all__ = ["Agent", "Compiled", "Conversation", "Gate", "Halted", "HdslError", "Question", "Result"]
 
-_HOMES = {"HdslError": "hdsl.diagnostics", "Question": "hdsl.runtime.scene"}
+_HOMES = {
+    **dict.fromkeys(("Conversation", "Gate", "Halted"), "hdsl.api.gate"),
+    "HdslError": "hdsl.diagnostics",
+    "Question": "hdsl.runtime.scene",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,6 @@ from hdsl.agent.code import Plugins, run_script
 from hdsl.agent.dialogue import Dialogue, as_text, clipped
 from hdsl.agent.repeats import Repeats
 from hdsl.wire import messages as wire
-from hdsl.wire.data import to_text
 from hdsl.wire.functions import describe
 from hdsl.wire.messages import Call, Chat, Turn
 
@@ -159,8 +158,7 @@ class Loop:
             self._repeats.add(call, feedback)
         self._must_rethink |= feedback.replan
         self._turn_given = feedback.turn
-        text = to_text(feedback.result) if feedback.error is None else f"Error: {feedback.error}"
-        text = clipped(self._plugins.after_call(call, text), program.window.result_size)
+        text = clipped(self._plugins.after_call(call, feedback.text), program.window.result_size)
         if feedback.observation is not None:
             text = f"[observation {feedback.observation}] {text}"
         return f"{text}\n{prompts.REPEATED}" if remedy == "warn" else text

@@ -1,29 +1,26 @@
 """The Python API."""
 
 import asyncio
-import inspect
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict, TypeVar, Unpack, get_args
+from typing import TypedDict, Unpack, get_args
 
 from hdsl.api import episodes
 from hdsl.api.backends import LOCAL, open_model
 from hdsl.api.blocking import blocking
 from hdsl.api.episodes import Runnable
+from hdsl.api.given import Approve, approver, as_object, settled
 from hdsl.api.settings import STORE, SandboxChoice, Settings
 from hdsl.compiler.harness import load_harness
 from hdsl.diagnostics import InputError
 from hdsl.events import Called, Event, Outcome, Trace
 from hdsl.plan import Api, Plan
 from hdsl.probe.results import episode_json
-from hdsl.runtime.scene import Company, Question
+from hdsl.runtime.scene import Company
 from hdsl.wire.data import Json, JsonObject, encodable
-from hdsl.wire.functions import as_json
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Result:
 
 
 class People(TypedDict, total=False):
-    approve: Callable[[Question], bool | Awaitable[bool]] | None
+    approve: Approve | None
     """Answers a guard's `ask`. Without it, the episode is left `waiting`."""
     user: Callable[[str], str | Awaitable[str | None] | None] | None
     """Gives the user's reply to what the agent said, or None to leave it there."""
@@ -73,6 +70,10 @@ class Compiled:
             raise InputError("this plan is damaged, or was compiled by a newer hdsl") from None
 
 
+def runnable(harness: str | os.PathLike[str] | Compiled) -> Runnable:
+    return harness if isinstance(harness, Compiled) else load_harness(Path(harness).absolute())
+
+
 class Agent:
     """A harness, ready to run. The options are those of `hdsl run`."""
 
@@ -88,9 +89,7 @@ class Agent:
         trust_code: bool = False,
         store: str | os.PathLike[str] = STORE,
     ) -> None:
-        self._harness: Runnable = (
-            harness if isinstance(harness, Compiled) else load_harness(Path(harness).absolute())
-        )
+        self._harness = runnable(harness)
         for option, value, kind in (("sandbox", sandbox, SandboxChoice), ("api", api, Api)):
             if value not in (None, *get_args(kind)):
                 raise InputError(f"`{option}` is one of {', '.join(get_args(kind))}, not {value!r}")
@@ -154,9 +153,10 @@ class Agent:
         return _result(*await episodes.resume(self._harness, id, approved, company, self._settings))
 
     async def _run(self, request: str, setting: Setting, watching: Company) -> Result:
-        given = as_json(setting.get("state") or {}), as_json(setting.get("context") or {})
-        if not all(isinstance(part, dict) for part in given):
-            raise InputError("`state` and `context` are dictionaries")
+        given = (
+            as_object(setting.get("state"), "state"),
+            as_object(setting.get("context"), "context"),
+        )
         company = _company(setting, Setting, watching)
         return _result(
             *await episodes.run(self._harness, encodable(request), *given, company, self._settings)
@@ -169,7 +169,7 @@ class _Person:
     is_person = True
 
     async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
-        reply = await _settled(self.answer(said))
+        reply = await settled(self.answer(said))
         return reply and encodable(reply)
 
 
@@ -183,18 +183,8 @@ def _company(given: People, kind: type, watching: Company) -> Company:
     if unknown := given.keys() - kind.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     approve, user = given.get("approve"), given.get("user")
-
-    async def approver(question: Question) -> bool:
-        # Any text is truthy, "no" included.
-        answer: object = await _settled(approve(question)) if approve else False
-        if not isinstance(answer, bool):
-            raise TypeError(f"`approve` must return True or False, not {answer!r}")
-        return answer
-
     return replace(
-        watching, approver=approver if approve else None, user=_Person(user) if user else None
+        watching,
+        approver=approver(approve) if approve else None,
+        user=_Person(user) if user else None,
     )
-
-
-async def _settled(value: T | Awaitable[T]) -> T:
-    return await value if inspect.isawaitable(value) else value

@@ -83,8 +83,7 @@ async def open_executor(
     plans: Sequence[Plan], settings: Settings
 ) -> AsyncIterator[tuple[Executor, str | None, list[str]]]:
     """With the name of the tools' sandbox, and of what it holds for each plan."""
-    limits = [plan.sandbox for plan in plans]
-    choice = settings.sandbox or ("auto" if any(each.always for each in limits) else None)
+    limits, choice = [plan.sandbox for plan in plans], sandbox_choice(plans, settings)
     if not choice and (settings.trust_code or not any(p.program.has_code for p in plans)):
         yield Stage(None, None), None, []
     elif not choice:
@@ -103,6 +102,11 @@ async def open_executor(
             else:
                 async with aclosing(_open_ray(name)) as executor:
                     yield executor, name, contents
+
+
+def sandbox_choice(plans: Sequence[Plan], settings: Settings) -> SandboxChoice | None:
+    """For the tools. None runs them for real."""
+    return settings.sandbox or ("auto" if any(plan.sandbox.always for plan in plans) else None)
 
 
 def _open_ray(sandbox: str) -> "RayExecutor":

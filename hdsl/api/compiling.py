@@ -31,7 +31,9 @@ PLAN = r"""
 {plan}
 """
 
-Agent = partial(hdsl.Agent, hdsl.Compiled(PLAN, Path(__file__).parent / {folder!r}))
+HARNESS = hdsl.Compiled(PLAN, Path(__file__).parent / {folder!r})
+Agent = partial(hdsl.Agent, HARNESS)
+Gate = partial(hdsl.Gate, HARNESS)
 '''
 
 

@@ -60,8 +60,7 @@ async def open_session(
     playing: bool = True,
 ) -> AsyncIterator[Session]:
     """`inputs` are what else a resumed run must have in common with the first."""
-    if library := next((plan for plan in plans if plan.is_library), None):
-        raise InputError(f"`{library.name}` is a library; run a harness that uses it")
+    refuse_libraries(plans)
     plan = plans[0]
     async with AsyncExitStack() as stack:
 
@@ -110,6 +109,11 @@ async def open_session(
             executor,
             sandbox,
         )
+
+
+def refuse_libraries(plans: Sequence[Plan]) -> None:
+    if library := next((plan for plan in plans if plan.is_library), None):
+        raise InputError(f"`{library.name}` is a library; run a harness that uses it")
 
 
 def _of_proposer(settings: Settings) -> Settings:

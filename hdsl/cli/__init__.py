@@ -16,6 +16,7 @@ from hdsl.cli import (
     remembering,
     reviewing,
     running,
+    serving,
     training,
     worlds,
 )
@@ -39,7 +40,7 @@ for command in (
         authoring.lock,
         authoring.compile,
     ),
-    *(running.run, running.chat, running.resume, remembering.memory),
+    *(running.run, running.chat, running.resume, serving.serve, serving.lsp, remembering.memory),
     *(
         probing.probe,
         probing.doctor,

@@ -35,12 +35,12 @@ def runs(output: Output, most: int) -> int:
     """
     with _store() as store:
         listed = [run.summary() for run in store.runs()[:most]]
-    output.line(f"{'Run':<24}{'Command':<9}{'Passed':>11}{'Calls':>7}  Model", bold=True)
+    output.line(f"{'Run':<26}{'Command':<9}{'Passed':>11}{'Calls':>7}  Model", bold=True)
     for run in listed:
         passed = f"{run['passed']}/{run['scored']}" if run["scored"] else "-"
         model = ", ".join(run["models"]) + " (unfinished)" * (not run["finished"])
         output.line(
-            f"{run['id']:<24}{run['command']:<9}{passed:>11}{run['model_calls']:>7}  {model}"
+            f"{run['id']:<26}{run['command']:<9}{passed:>11}{run['model_calls']:>7}  {model}"
         )
     output.document({"runs": listed})
     return 0

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
-from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.diagnostics import InputError, append_text
 from hdsl.events import Trace
 from hdsl.plan import digest
 from hdsl.wire.files import Files, lay_out
@@ -34,6 +34,4 @@ def record_calls(trace: Trace, path: Path) -> None:
         {"version": 1, **call.model_dump(include={"tool", "args", "result", "error"})}
         for call in real
     )
-    earlier = read_source(path, megabytes=64).text.rstrip() if path.exists() else ""
-    lines = [earlier, *(json.dumps(row, ensure_ascii=False) for row in rows)]
-    write_text(path, "".join(f"{line}\n" for line in lines if line))
+    append_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))

@@ -75,12 +75,26 @@ class Output:
         self._results = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding=encoding)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
+    def wire(self) -> TextIO:
+        """Standard output, for a protocol alone."""
+        self.divert_prints()
+        return open(self._results.fileno(), "w", encoding="utf-8", closefd=False)
+
 
 def command(function: Callable[..., int]) -> click.Command:
     """A command takes an `Output` first, and returns its exit status."""
+    made = plain_command(function)
+    made.params.append(
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
+    )
+    return made
+
+
+def plain_command(function: Callable[..., int]) -> click.Command:
+    """For one that has no JSON to print."""
 
     @functools.wraps(function)
-    def guarded(as_json: bool, **arguments: Any) -> None:
+    def guarded(as_json: bool = False, **arguments: Any) -> None:
         output = Output(as_json)
         try:
             status = function(output, **arguments)
@@ -94,8 +108,4 @@ def command(function: Callable[..., int]) -> click.Command:
             status = _INTERRUPTED
         sys.exit(status)
 
-    made = click.command(guarded)
-    made.params.append(
-        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document.")
-    )
-    return made
+    return click.command(guarded)

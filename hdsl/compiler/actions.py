@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from hdsl.compiler.fields import Fields
 from hdsl.compiler.sources import Offer
-from hdsl.diagnostics import did_you_mean
 from hdsl.plan import EFFECTS, Effect, Source, Tool
 from hdsl.wire.terms import ToolSpec
 
@@ -32,9 +31,7 @@ def _find_source(tool: Fields, offers: Offers) -> Offer | None:
     name = tool.name
     if (chosen := tool.get("from")) is not None:
         if chosen not in offers:
-            tool.error(
-                "from", "unknown-source", f"unknown source `{chosen}`", did_you_mean(chosen, offers)
-            )
+            tool.unknown("from", "source", chosen, offers)
         offers = {chosen: offers.get(chosen)}
     homes = [offer for offer in offers.values() if offer and name in offer.tools]
     if not homes and tool.context.is_library:  # Alone, a library is checked against stand-ins.
@@ -42,10 +39,12 @@ def _find_source(tool: Fields, offers: Offers) -> Offer | None:
     if len(homes) > 1:
         sources = " and ".join(f"`{home.source.name}`" for home in homes)
         tool.error(None, "ambiguous-tool", f"{sources} each have `{name}`", "add `from: SOURCE`")
+    elif not offers:
+        help = 'add `source NAME { python: "FILE.py" }`'
+        tool.error(None, "unknown-tool", f"unknown tool `{name}`: no source has it", help)
     elif not homes and all(offers.values()):
         known = [other for offer in offers.values() if offer for other in offer.tools]
-        help = did_you_mean(name, known) if offers else 'add `source NAME { python: "FILE.py" }`'
-        tool.error(None, "unknown-tool", f"unknown tool `{name}`: no source has it", help)
+        tool.unknown(None, "tool", name, known, ": no source has it")
     return homes[0] if homes else None
 
 

@@ -1,6 +1,6 @@
 """A block on its way into the plan, merged with what libraries have at its path."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,11 @@ class Fields:
 
     def warn(self, name: str | None, code: str, message: str, help: str | None = None) -> None:
         self._written(name)[0].context.report.warn(self._span(name), code, message, help)
+
+    def unknown(
+        self, name: str | None, noun: str, word: str, known: Collection[str], detail: str = ""
+    ) -> None:
+        self._written(name)[0].context.report.unknown(self._span(name), noun, word, known, detail)
 
     def all(self, about: list[str] | None = None) -> dict[str, Any]:
         return {name: self.get(name, about=about) for name in self.spec.fields}

@@ -23,7 +23,7 @@ def reference() -> str:
         "and its meaning. `make reference` writes this page.",
         "## Blocks",
         "A file holds one `harness NAME` or `library NAME`, with this field and the blocks below.",
-        _table(_HEADING, map(_row, HARNESS.fields.values())),
+        _table(_HEADING, map(field_row, HARNESS.fields.values())),
         *(part for spec in HARNESS.blocks.values() for part in _block(spec, "")),
         expression_tables(),
     ]
@@ -45,12 +45,12 @@ def _block(spec: BlockSpec, outer: str) -> Iterator[str]:
     yield f"### {title}"
     yield " ".join(remarks + ["Evolution never edits it."] * (not spec.evolvable))
     if spec.fields:
-        yield _table(_HEADING, map(_row, spec.fields.values()))
+        yield _table(_HEADING, map(field_row, spec.fields.values()))
     for inner in spec.blocks.values():
         yield from _block(inner, f"{title} › ")
 
 
-def _row(field: FieldSpec) -> tuple[str, ...]:
+def field_row(field: FieldSpec) -> tuple[str, ...]:
     remarks = [field.doc]
     if field.sees:
         remarks.append(f"Sees {_listed(field.sees)}")

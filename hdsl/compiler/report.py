@@ -1,8 +1,9 @@
 """Collects diagnostics, so that one run reports every problem."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import replace
 
-from hdsl.diagnostics import Diagnostic, Source, Span, did_you_mean
+from hdsl.diagnostics import Diagnostic, Source, Span, closest, did_you_mean
 
 
 class Report:
@@ -19,8 +20,16 @@ class Report:
     def warn(self, span: Span, code: str, message: str, help: str | None = None) -> None:
         self._found[span, code] = Diagnostic(self.source, span, code, message, help, "warning")
 
-    def unknown(self, span: Span, noun: str, name: str, known: Iterable[str]) -> None:
-        self.error(span, f"unknown-{noun}", f"unknown {noun} `{name}`", did_you_mean(name, known))
+    def unknown(
+        self, span: Span, noun: str, name: str, known: Collection[str], detail: str = ""
+    ) -> None:
+        code, message = f"unknown-{noun}", f"unknown {noun} `{name}`{detail}"
+        problem = Diagnostic(self.source, span, code, message, did_you_mean(name, known))
+        start, meant = self.source.text.find(name, *span), closest(name, known)
+        if meant and start >= 0:
+            problem = replace(problem, suggestion=(Span(start, start + len(name)), meant))
+        self.errors += 1
+        self._found.setdefault((span, code), problem)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

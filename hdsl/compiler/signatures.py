@@ -11,6 +11,8 @@ from hdsl.wire.terms import Code, ToolSpec
 
 _ARGUMENT_DOC = re.compile(r"^[ \t]*(?::param +)?(\w+)(?: \([^)\n]*\))?: +(.+)$", re.MULTILINE)
 
+_RUN_CONTEXT = re.compile(r"\W*(\w+\.)*(RunContext|RunContextWrapper|ToolContext)\b")
+
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -84,9 +86,14 @@ def describe(name: str, function: Definition, hints: Hints, hidden: str) -> Tool
     defaults = [*padding, *signature.defaults, *signature.kw_defaults]
     properties, required = {}, []
     for parameter, default in zip([*positional, *signature.kwonlyargs], defaults, strict=True):
-        if (key := parameter.arg) != hidden:
+        if (key := parameter.arg) != hidden and not _is_run_context(parameter.annotation):
             properties[key], needed = hints.member(parameter.annotation, default)
             required += [key] * needed
             if key in described:
                 properties[key].setdefault("description", described[key])
     return ToolSpec(name, doc, record(properties, required, open=bool(signature.kwarg)))
+
+
+def _is_run_context(hint: ast.expr | None) -> bool:
+    """Other frameworks fill such a parameter themselves."""
+    return hint is not None and _RUN_CONTEXT.match(ast.unparse(hint)) is not None

@@ -1,6 +1,7 @@
 """Problems as data, the errors that carry them, and the files they point into."""
 
 from hdsl.diagnostics.files import (
+    append_text,
     read_json,
     read_json_lines,
     read_json_object,
@@ -31,6 +32,7 @@ __all__ = [
     "Severity",
     "Source",
     "Span",
+    "append_text",
     "closest",
     "did_you_mean",
     "read_json",

@@ -56,6 +56,8 @@ class Diagnostic:
     message: str
     help: str | None = None
     severity: Severity = "error"
+    suggestion: tuple[Span, str] | None = None
+    """A misspelt name, and the one that was likely meant."""
 
     def to_json(self) -> dict[str, object]:
         line, column = self.source.position(self.span.start)

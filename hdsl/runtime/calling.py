@@ -1,29 +1,42 @@
 """Carries out what the gate decides about a call to one of the user's tools."""
 
-import asyncio
 import math
 from dataclasses import replace
+from typing import Protocol
 
 from hdsl.events import Approval, Called, Ending
-from hdsl.expr.history import PastCall
+from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
 from hdsl.gate.arguments import read_arguments
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import after_call_names
 from hdsl.plan import Tool
 from hdsl.runtime.asking import Asker
+from hdsl.runtime.clock import Clock
 from hdsl.runtime.endings import EpisodeOver, enforce
 from hdsl.runtime.episode import Channel, Episode
 from hdsl.runtime.scene import Question
 from hdsl.runtime.turns import DONE, is_done, may_call
-from hdsl.runtime.world import World
-from hdsl.wire.data import Json
+from hdsl.store.runs import Fate
+from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.messages import CallTool, Feedback
 from hdsl.wire.terms import Step
 
 
+class Dispatcher(Protocol):
+    """What runs the calls that are allowed."""
+
+    async def enter(self, tool: Tool, args: JsonObject, fate: Fate) -> None: ...
+
+    async def call(
+        self, tool: Tool, args: JsonObject, history: History, clock: Clock
+    ) -> tuple[Called, Ending | None]: ...
+
+    async def wait(self, seconds: float) -> None: ...
+
+
 class Caller:
-    def __init__(self, episode: Episode, world: World, asker: Asker) -> None:
+    def __init__(self, episode: Episode, world: Dispatcher, asker: Asker | None) -> None:
         self._episode, self._world, self._asker = episode, world, asker
 
     async def call(self, request: CallTool, channel: Channel) -> Feedback:
@@ -53,7 +66,7 @@ class Caller:
         if decision.verdict not in ("allow", "ask"):
             return decision
         for rule in episode.gate.needs_samples(episode.history, call.tool, call.args):
-            agreement = await self._asker.agreement(rule, channel)
+            agreement = await self._asker.agreement(rule, channel) if self._asker else 0
             doubt = episode.gate.on_samples(episode.history, rule, call, agreement)
             if episode.noted(doubt).verdict != "allow":
                 return doubt
@@ -133,7 +146,9 @@ class Caller:
             if not again:
                 return past, called.result
             left = episode.clock.left
-            await asyncio.sleep(min(tool.backoff * 2**attempt, math.inf if left is None else left))
+            await self._world.wait(
+                min(tool.backoff * 2**attempt, math.inf if left is None else left)
+            )
             attempt += 1
 
     def _report(self, tool: Tool, past: PastCall, result: Json) -> Feedback:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from hdsl.diagnostics import InfrastructureError
-from hdsl.events import AgentSpoke, Aided, AnswerProposed, Ending, Trace, UserSpoke
+from hdsl.events import AgentSpoke, Ending, Trace, UserSpoke
 from hdsl.expr.scope import Scope
 from hdsl.gate.arguments import read_arguments, read_output
 from hdsl.models.journal import Answering
@@ -21,7 +21,7 @@ from hdsl.runtime.turns import may_call, next_turn
 from hdsl.runtime.world import World
 from hdsl.store.database import StoreError
 from hdsl.wire import messages as wire
-from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.data import JsonObject
 from hdsl.wire.files import Files
 from hdsl.wire.terms import Program
 
@@ -120,7 +120,7 @@ class Driver:
             case wire.CallTool():
                 return await self._caller.call(request, channel)
             case wire.ScriptEnded(name, args, result, error):
-                return self._aided(name, args, wire.Feedback(result, error))
+                return self._episode.aided(name, args, wire.Feedback(result, error))
             case wire.Answer(text) if channel.subagent:
                 raise _Returned(wire.Feedback(text))
             case wire.Answer(text):
@@ -132,16 +132,15 @@ class Driver:
         raise EpisodeOver(lost("the agent", request, self._plan))
 
     async def _call_aid(self, aid: Aid, written: str, channel: Channel) -> wire.Message:
-        name, args = aid.spec.name, read_arguments(written, aid.spec.parameters)
-        if problem := self._episode.gate.misfit(name, args):
-            return self._aided(name, args, wire.Feedback(error=f"Invalid arguments: {problem}"))
-        if aid.kind == "script":
-            return wire.RunScript(args)
-        declared = {key: args[key] for key in aid.spec.parameters["properties"]}
+        args = read_arguments(written, aid.spec.parameters)
         try:
-            return self._aided(name, args, await self._provide(aid, declared, channel))
+            declared = self._episode.aid_arguments(aid.spec, args)
+            if aid.kind == "script":
+                return wire.RunScript(args)
+            feedback = await self._provide(aid, declared, channel)
         except ValueError as error:
-            return self._aided(name, args, wire.Feedback(error=str(error)))
+            feedback = wire.Feedback(error=str(error))
+        return self._episode.aided(aid.spec.name, args, feedback)
 
     async def _provide(self, aid: Aid, args: JsonObject, channel: Channel) -> wire.Feedback:
         episode = self._episode
@@ -165,13 +164,6 @@ class Driver:
                 return wire.Feedback(review(episode, **args))
         return wire.Feedback(getattr(episode.memory, aid.kind)(**args))
 
-    def _aided(self, name: str, args: Json, feedback: wire.Feedback) -> wire.Feedback:
-        mask, error = self._episode.mask, feedback.error
-        self._episode.record(Aided(tool=name, args=args, result=feedback.result, error=error))
-        return replace(
-            feedback, result=mask.value(feedback.result), error=error and mask.text(error)
-        )
-
     async def _delegate(self, name: str, task: str) -> wire.Feedback:
         """The task is no part of the history, so an agent cannot put words in the user's mouth."""
         history = self._episode.history
@@ -186,24 +178,14 @@ class Driver:
     async def _answer(self, text: str) -> wire.UserSaid | wire.Feedback:
         """A person may leave at any reply, so each is judged before they see it."""
         user = self._scene.company.user
-        if user and user.is_person and (objection := self._judge_answer(text)):
-            return objection
+        if user and user.is_person and (objection := self._episode.judge_answer(text)):
+            return wire.Feedback(error=objection)
         if (reply := await self._put_to_user(text)) is not None:
             return wire.UserSaid(reply)
-        if not (user and user.is_person) and (objection := self._judge_answer(text)):
-            return objection
+        if not (user and user.is_person) and (objection := self._episode.judge_answer(text)):
+            return wire.Feedback(error=objection)
         output = None if self._plan.output is None else read_output(text)
         raise EpisodeOver(Ending(outcome="done", answer=text, output=output))
-
-    def _judge_answer(self, text: str) -> wire.Feedback | None:
-        episode = self._episode
-        decision = episode.noted(episode.gate.on_answer(episode.history, text))
-        episode.record(AnswerProposed(text=text, rejected_by=decision.rule))
-        if decision.verdict == "allow":
-            return None
-        return wire.Feedback(
-            error=episode.mask.text(f"Your answer was not accepted. {decision.say}")
-        )
 
     async def _put_to_user(self, text: str) -> str | None:
         episode, scene, reply = self._episode, self._scene, None

@@ -31,6 +31,11 @@ def ending_of(decision: Decision) -> Ending:
     )
 
 
+def told(ending: Ending) -> str:
+    """Why an episode ended without its work done, in words for a person."""
+    return (ending.answer if ending.outcome == "abstained" else ending.reason) or ""
+
+
 def enforce(decision: Decision | None) -> None:
     if decision and decision.verdict in ("abstain", "stop"):
         raise EpisodeOver(ending_of(decision))

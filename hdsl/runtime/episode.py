@@ -1,8 +1,8 @@
 """What the host knows of one episode. Its agent and every subagent share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from hdsl.events import Event, UserSpoke
+from hdsl.events import Aided, AnswerProposed, Event, UserSpoke
 from hdsl.gate.budget import Spending
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import Gate
@@ -13,7 +13,9 @@ from hdsl.plan import Plan
 from hdsl.runtime.clock import Clock
 from hdsl.runtime.endings import enforce
 from hdsl.runtime.scene import Scene
-from hdsl.wire.messages import Chat
+from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.messages import Chat, Feedback
+from hdsl.wire.terms import ToolSpec
 
 
 @dataclass
@@ -56,3 +58,25 @@ class Episode:
         self.history.add_message("user", text)
         enforce(self.noted(self.gate.on_message(self.history)))
         return self.mask.text(text)
+
+    def judge_answer(self, text: str) -> str | None:
+        """What the agent is told, if it may not give this answer."""
+        decision = self.noted(self.gate.on_answer(self.history, text))
+        self.record(AnswerProposed(text=text, rejected_by=decision.rule))
+        if decision.verdict == "allow":
+            return None
+        return self.mask.text(f"Your answer was not accepted. {decision.say}")
+
+    def aid_arguments(self, aid: ToolSpec, args: Json) -> JsonObject:
+        """Those that it declares. Raises `ValueError` if they do not fit."""
+        if problem := self.gate.misfit(aid.name, args):
+            raise ValueError(f"Invalid arguments: {problem}")
+        return {key: args[key] for key in aid.parameters["properties"] if key in args}
+
+    def aided(self, name: str, args: Json, feedback: Feedback) -> Feedback:
+        """Records a call to an aid, and gives its feedback as an agent may see it."""
+        result, error = feedback.result, feedback.error
+        self.record(Aided(tool=name, args=args, result=result, error=error))
+        return replace(
+            feedback, result=self.mask.value(result), error=error and self.mask.text(error)
+        )

@@ -1,5 +1,6 @@
 """Episodes of any agent, from JSON Lines in OpenAI's chat form, or from hdsl's own runs."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,8 +91,33 @@ def stored_logs(run: Run, learning: bool) -> Iterator[Log]:
     for slot, grade in run.episodes():
         group, split = known.get(slot.task, (slot.task, None))
         if not (learning and split in ("validation", "test")):
-            id = "/".join([slot.harness[:8], slot.task or "run", str(slot.trial)])
+            id = f"{slot.harness[:8]}/{slot.task}/{slot.trial}" if slot.task else run.id
             yield Log.of(run.trace(slot), id, group, grade.passed)
+
+
+def log_line(id: str, trace: Trace) -> str:
+    """An episode as `LogFile` reads it."""
+    messages = [m for number, event in enumerate(trace.events) for m in _messages(number, event)]
+    if trace.ending.outcome == "done" and trace.ending.answer is not None:
+        messages.append({"role": "assistant", "content": trace.ending.answer})
+    log = {"version": 1, "id": id, "now": trace.now, "context": trace.context, "messages": messages}
+    return json.dumps(log, ensure_ascii=False) + "\n"
+
+
+def _messages(number: int, event: Event) -> Iterator[JsonObject]:
+    if isinstance(event, UserSpoke | AgentSpoke):
+        yield {"role": "user" if event.type == "user" else "assistant", "content": event.text}
+    elif isinstance(event, Called):
+        id, function = f"call_{number}", {"name": event.tool, "arguments": to_text(event.args)}
+        yield {
+            "role": "assistant",
+            "tool_calls": [{"id": id, "type": "function", "function": function}],
+        }
+        if event.certain:
+            failed = event.error is not None
+            told = {"content": event.error if failed else to_text(event.result), "is_error": failed}
+            denial = {"denied_by": event.rule} if event.verdict == "denied" else {}
+            yield {"role": "tool", "tool_call_id": id, **told, **denial}
 
 
 def _given(data: JsonObject, key: str, kind: Json, default: Json) -> Json:
@@ -130,7 +156,10 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
                     (w for w in waiting if w[0] == message.get("tool_call_id")), waiting[0]
                 )
             )
-            outcome = {"error": text} if is_error(text) else {"result": text, "error": None}
+            failed = _given(message, "is_error", bool, is_error(text))
+            outcome: JsonObject = {"error": text} if failed else {"result": text, "error": None}
+            if rule := _given(message, "denied_by", str, None):
+                outcome = {"verdict": "denied", "rule": rule, "error": text}
             events[match[1]] = events[match[1]].model_copy(update=outcome | {"certain": True})
     if events and isinstance(last := events[-1], AgentSpoke):
         events[-1] = AnswerProposed(text=last.text, rejected_by=None)

@@ -62,16 +62,15 @@ class Stage:
     async def play(
         self, production: Production, scene: Scene, model: Answering, ledger: EffectLedger
     ) -> Trace:
-        plan, confined = production.plan, self.worlds is not None
+        driver = Driver(Episode(production.plan, scene), partial(self._agent, production), model)
+        return await driver.run(partial(self.world, production, scene, ledger))
 
-        @asynccontextmanager
-        async def world() -> AsyncIterator[World]:
-            async with self._tools(production) as tools:
-                yield World(tools, plan, scene, ledger, confined=confined)
-
-        return await Driver(Episode(plan, scene), partial(self._agent, production), model).run(
-            world
-        )
+    @asynccontextmanager
+    async def world(
+        self, production: Production, scene: Scene, ledger: EffectLedger
+    ) -> AsyncIterator[World]:
+        async with self._tools(production) as tools:
+            yield World(tools, production.plan, scene, ledger, confined=self.worlds is not None)
 
     async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
         assert self.worlds

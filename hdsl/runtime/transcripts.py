@@ -15,6 +15,7 @@ from hdsl.events import (
     UserSpoke,
 )
 from hdsl.models.notation import spell_call
+from hdsl.runtime.endings import told
 from hdsl.wire.data import to_text
 
 
@@ -23,8 +24,7 @@ def transcript(trace: Trace) -> Iterator[tuple[str, str]]:
     for event in trace.events:
         yield from _lines(event)
     ending = trace.ending
-    told = ending.answer if ending.outcome == "abstained" else ending.reason
-    yield ending.outcome, " ".join(filter(None, [ending.rule and f"({ending.rule})", told]))
+    yield ending.outcome, " ".join(filter(None, [ending.rule and f"({ending.rule})", told(ending)]))
 
 
 def _lines(event: Event) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """The host's side of an episode's world: it dispatches calls that the gate has allowed."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -103,6 +104,9 @@ class World:
         cut_by_budget = reply == Lost("time") and seconds < limit
         ending = out_of_time(self._plan) if cut_by_budget else lost(tool.name, reply, self._plan)
         return made(error=ending.reason, certain=False), ending
+
+    async def wait(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     def _fault(self, tool: Tool, args: JsonObject) -> Output | None:
         for number, fault in enumerate(self._scene.faults):

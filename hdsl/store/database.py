@@ -36,7 +36,10 @@ class Database:
     def _db(self) -> sqlite3.Connection:
         """It opens again after `close`, for results that are read from it later."""
         if not self._open:
-            self._open = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
+            # A framework may make each call of one conversation on another thread.
+            self._open = sqlite3.connect(
+                self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+            )
             self._open.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000"
             )

@@ -81,8 +81,12 @@ class Store(Database):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / "store.db", _SCHEMA, VERSION)
 
-    def begin(self, command: str, settings: JsonObject) -> "Run":
-        run = Run(self, f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}", time.time())
+    @staticmethod
+    def new_id() -> str:
+        return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+
+    def begin(self, command: str, settings: JsonObject, id: str | None = None) -> "Run":
+        run = Run(self, id or self.new_id(), time.time())
         self.insert("runs", run.id, command, run.started, json.dumps(settings), False)
         return run
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.data import Json, JsonObject, to_text
 from hdsl.wire.files import Files
 from hdsl.wire.terms import Code, Example, Program
 
@@ -67,6 +67,10 @@ class Feedback:
     observation: int | None = None
     """The number by which a review can cite it."""
     turn: Turn | None = None
+
+    @property
+    def text(self) -> str:
+        return to_text(self.result) if self.error is None else f"Error: {self.error}"
 
 
 @dataclass(frozen=True)

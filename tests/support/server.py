@@ -21,7 +21,15 @@ class Response:
 
 def completion(content=None, calls=(), finish="stop", usage=USAGE, **fields):
     message = {"role": "assistant", "content": content, "tool_calls": list(calls) or None, **fields}
-    return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    return {
+        "id": "r1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "scripted",
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def tool_call(name, arguments, id="c1", **fields):

@@ -1,0 +1,181 @@
+"""The gate alone, for an agent that another loop or framework runs."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from hdsl.api.agent import Compiled, runnable
+from hdsl.api.given import Approve, approver, as_object, settled
+from hdsl.api.settings import STORE
+from hdsl.api.visits import KeptVisit
+from hdsl.diagnostics import HdslError, InputError
+from hdsl.events import Ending, Event
+from hdsl.models.dialect import wire_name, write_tool
+from hdsl.runtime.endings import EpisodeOver, told
+from hdsl.runtime.lent import Function, LentTool
+from hdsl.runtime.scene import Company, Scene
+from hdsl.wire.data import JsonObject, encodable, to_text
+from hdsl.wire.functions import as_json, call_with
+from hdsl.wire.messages import Feedback
+
+T = TypeVar("T")
+_NESTED: ContextVar[Mapping["Conversation", asyncio.Lock]] = ContextVar("nested")
+"""A tool may run an agent of its own. Its calls take turns among themselves, within that call."""
+
+
+class Halted(HdslError):  # noqa: N818 (abstaining is no error)
+    """The conversation is over: a rule abstained, or a limit was reached."""
+
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(told(ending))
+        self.outcome, self.reason, self.rule = ending.outcome, ending.reason, ending.rule
+        self._ending = ending
+
+    def __reduce__(self) -> tuple[type, tuple[Ending]]:
+        return Halted, (self._ending,)
+
+
+class Gate:
+    """A harness's rules and limits, ready for any number of conversations."""
+
+    def __init__(
+        self,
+        harness: str | os.PathLike[str] | Compiled,
+        *,
+        store: str | os.PathLike[str] | None = STORE,
+        log: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._harness = runnable(harness)
+        self._store, self._log = (None if p is None else Path(p).absolute() for p in (store, log))
+
+    def conversation(
+        self,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        *,
+        state: JsonObject | None = None,
+        context: JsonObject | None = None,
+        approve: Approve | None = None,
+    ) -> "Conversation":
+        company = Company(approver(approve or (lambda _: False)))
+        scene = Scene("", time.time(), None, {}, as_object(context, "context"), company=company)
+        visit = KeptVisit(self._harness, scene, "gate", self._store, self._log)
+        return Conversation(visit, functions or {}, {} if state is None else {"state": state})
+
+
+class Conversation:
+    """One history, with its own counts and limits. `Gate.conversation` makes it."""
+
+    def __init__(
+        self, visit: KeptVisit, functions: Mapping[str, Callable[..., Any]], hidden: JsonObject
+    ) -> None:
+        self._visit, self._functions, self._hidden = visit, functions, hidden
+        self._names = {wire_name(name): name for name in visit.plan.tools}
+        self._tasks, self._threads = asyncio.Lock(), threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._visit.close()
+
+    @property
+    def id(self) -> str:
+        return self._visit.id
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(self._visit.episode.events)
+
+    @property
+    def tools(self) -> list[Any]:
+        """Those on offer now, for Chat Completions."""
+        return [{"type": "function", "function": write_tool(t)} for t in self._visit.offered()]
+
+    def hear(self, text: str) -> str:
+        """Takes in a message from the user, and gives it as the model may see it."""
+        with self._threads, self._step():
+            return self._visit.hear(encodable(text))
+
+    def answer(self, text: str) -> str | None:
+        """Judges what the agent would tell the user. Gives the objection, if there is one."""
+        with self._threads, self._step():
+            return self._visit.answer(encodable(text))
+
+    def call(self, tool: str, arguments: str | JsonObject) -> str:
+        """Runs the function if the gate allows it, and gives the text for the model."""
+        lent = LentTool(self._function(tool), self._visit.enter, _sleep)
+        with self._threads:
+            return _at_once(self._through(tool, arguments, lent)).text
+
+    async def acall(self, tool: str, arguments: str | JsonObject) -> str:
+        return (await call_through(self, tool, arguments, self._function(tool)))[0].text
+
+    def _function(self, tool: str) -> Function:
+        name = self._names.get(tool, tool)
+        if name in self._visit.plan.tools and name not in self._functions:
+            raise InputError(f"the conversation was given no function for `{name}`")
+        return lambda args: settled(call_with(self._functions[name], args, self._hidden))
+
+    async def _through(self, tool: str, arguments: str | JsonObject, lent: LentTool) -> Feedback:
+        written = encodable(to_text(as_json(arguments)))
+        try:
+            with self._step():
+                return await self._visit.call(self._names.get(tool, tool), written, lent)
+        finally:
+            if lent.interruption:
+                raise lent.interruption
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        try:
+            yield
+        except EpisodeOver as over:
+            raise Halted(over.ending) from None
+        finally:
+            self._visit.save()
+
+
+async def call_through(
+    conversation: Conversation, tool: str, arguments: str | JsonObject, function: Function
+) -> tuple[Feedback, Exception | None]:
+    """For adapters: also gives what the function raised, and a result that the gate left alone as
+    the very object that was returned. Calls that are made together are judged in turn."""
+    outer, lent = _NESTED.get({}), LentTool(function, conversation._visit.enter, asyncio.sleep)
+    async with outer.get(conversation, conversation._tasks):
+        token = _NESTED.set({**outer, conversation: asyncio.Lock()})
+        try:
+            feedback = await conversation._through(tool, arguments, lent)
+        finally:
+            _NESTED.reset(token)
+    if feedback.error is None and feedback.result == as_json(lent.result):
+        feedback = replace(feedback, result=lent.result)
+    return feedback, lent.failure
+
+
+def visit_of(conversation: Conversation) -> KeptVisit:
+    """For adapters."""
+    return conversation._visit
+
+
+async def _sleep(seconds: float) -> None:
+    time.sleep(seconds)
+
+
+def _at_once(work: Coroutine[Any, Any, T]) -> T:
+    """With no event loop, so that a function runs on its caller's thread and may start one."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    work.close()
+    raise InputError("this function or `approve` is async; use `acall`")

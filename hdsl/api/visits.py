@@ -1,0 +1,90 @@
+"""Keeps the episodes of other people's agents, and opens a harness's tools to one."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
+from pathlib import Path
+
+from hdsl.api.backends import open_sandbox, sandbox_choice
+from hdsl.api.episodes import Runnable
+from hdsl.api.session import refuse_libraries
+from hdsl.api.settings import Settings
+from hdsl.diagnostics import InfrastructureError, append_text
+from hdsl.isolation.workspace import Workspace, read_workspace
+from hdsl.plan import digest
+from hdsl.runtime.logs import log_line
+from hdsl.runtime.scene import Scene
+from hdsl.runtime.stage import Production, Stage
+from hdsl.runtime.visit import Visit
+from hdsl.runtime.world import World
+from hdsl.store.runs import Attempted, Grade, Run, Slot, Store
+
+
+class KeptVisit(Visit):
+    """Stored as a run of its own, unless nothing happens in it."""
+
+    def __init__(
+        self, harness: Runnable, scene: Scene, command: str, store: Path | None, log: Path | None
+    ) -> None:
+        refuse_libraries([harness.plan])
+        super().__init__(harness.plan, scene)
+        self.id = Store.new_id()
+        self._harness, self._command, self._log = harness, command, log
+        self._slot = Slot(digest(harness.text), "")
+        self._store, self._saved, self._is_open = store and Store(store), 0, True
+        self._run: Run | None = None
+        if log:  # Better to fail now than once there is something to lose.
+            append_text(log, "")
+
+    async def enter(self, call: Attempted) -> None:
+        if run := self._begun():
+            run.add_effect(self._slot, 0, call)
+
+    def save(self) -> None:
+        """A trace is written whole, so a long one waits until it has grown by a hundredth."""
+        length = len(self.episode.events)
+        if length - self._saved > length // 100 and (run := self._begun()):
+            run.add_episode(self._slot, Grade(None), self.trace())
+            self._saved = length
+
+    def close(self) -> None:
+        was_open, self._is_open = self._is_open, False
+        if was_open and self.episode.events:
+            trace = self.trace()
+            if self._log:
+                append_text(self._log, log_line(self.id, trace))
+            if run := self._begun():
+                run.add_episode(self._slot, Grade(None), trace)
+                run.finish()
+        if self._store:
+            self._store.close()
+
+    def _begun(self) -> Run | None:
+        if self._store and not self._run:
+            self._run = self._store.begin(self._command, {}, self.id)
+            self._run.add_harness(self._harness.text)
+        return self._run
+
+
+@asynccontextmanager
+async def open_visit(
+    harness: Runnable, scene: Scene, settings: Settings, log: Path | None
+) -> AsyncIterator[tuple[KeptVisit, World]]:
+    plan, pool, files = harness.plan, None, Workspace()
+    async with AsyncExitStack() as stack:
+        visit = stack.enter_context(
+            closing(KeptVisit(harness, scene, "serve", settings.store, log))
+        )
+        if choice := sandbox_choice([plan], settings):
+            opened = await open_sandbox(choice, [plan.sandbox], settings.progress)
+            pool = await stack.enter_async_context(aclosing(opened))
+            files = read_workspace(
+                harness.folder, plan.sandbox, [*filter(None, [settings.store, log])]
+            )
+        production = Production(plan, harness.folder, visit.id, files)
+        world = await stack.enter_async_context(
+            Stage(None, pool).world(production, scene, visit.enter)
+        )
+        if stillborn := await world.start():
+            raise InfrastructureError(stillborn.reason)
+        yield visit, world
+        visit.state, _ = await world.finish()

@@ -1,0 +1,63 @@
+"""The commands that speak a protocol on standard input and output: serve and lsp."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hdsl.cli import options
+from hdsl.cli.inputs import load, read_object, wait
+from hdsl.cli.output import Output, plain_command
+
+
+@plain_command
+@options.harness
+@options.state
+@options.context
+@click.option("--request", metavar="TEXT", help="The user's message, for rules that read it.")
+@click.option("--log", type=options.PATH, help="Add the session to this JSON Lines log.")
+@click.option("--sandbox", type=options.SANDBOXES, help="Confine the tools, as a probe does.")
+def serve(
+    output: Output,
+    file: Path,
+    state: Path | None,
+    context: Path | None,
+    request: str | None,
+    log: Path | None,
+    sandbox: Any,
+) -> int:
+    """Offer a harness's tools, behind its gate, as an MCP server on standard input and output.
+
+    Example: hdsl serve support.hdsl --state shop.json --log sessions.jsonl
+    """
+    from hdsl.adapters.mcp_server import Opening, serve
+    from hdsl.api.settings import Settings
+    from hdsl.cli.terminal import Terminal
+
+    harness, opening = (
+        load(output, file),
+        Opening(request, read_object(state), read_object(context)),
+    )
+    wait(
+        serve(
+            harness,
+            opening,
+            Settings(sandbox=sandbox, progress=Terminal(output)),
+            log,
+            output.wire(),
+        )
+    )
+    return 0
+
+
+@plain_command
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Some editors add it.
+def lsp(output: Output) -> int:
+    """Run the language server, for an editor to talk to. It runs none of a harness's Python.
+
+    Example: hdsl lsp
+    """
+    from hdsl.lsp.server import start
+
+    start()
+    return 0

@@ -1,0 +1,117 @@
+"""An episode of someone else's agent, of which the gate sees only calls and what it is told."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hdsl.events import AgentSpoke, Ending, Trace
+from hdsl.expr.evaluator import Formula
+from hdsl.gate.arguments import read_arguments
+from hdsl.plan import Plan, Rule
+from hdsl.runtime.calling import Caller, Dispatcher
+from hdsl.runtime.endings import EpisodeOver, out_of_time
+from hdsl.runtime.episode import Channel, Episode
+from hdsl.runtime.review import review
+from hdsl.runtime.scene import Scene
+from hdsl.syntax.expressions import Constant
+from hdsl.wire.data import JsonObject, to_text
+from hdsl.wire.messages import CallTool, Feedback
+from hdsl.wire.terms import ToolSpec
+
+
+class Visit:
+    """It takes one thing at a time. Once it is over, each raises `EpisodeOver`."""
+
+    def __init__(self, plan: Plan, scene: Scene) -> None:
+        self.plan = replace(plan, done=None, rules=tuple(map(_without_samples, plan.rules)))
+        self.episode = Episode(self.plan, scene)
+        self.ending: Ending | None = None
+        self.state: JsonObject | None = None
+        self.review = next((aid.spec for aid in plan.aids.values() if aid.kind == "review"), None)
+        self._said: str | None = None
+        self._seconds = 0.0
+        self.episode.history.turn = 1
+
+    def offered(self) -> list[ToolSpec]:
+        tools = self.episode.gate.offered(self.episode.history)
+        return [*(tool.spec for tool in tools), *filter(None, [self.review])]
+
+    def hear(self, text: str) -> str:
+        with self._step():
+            if self._said is not None:
+                self.episode.record(AgentSpoke(text=self._said))
+                self.episode.history.add_message("assistant", self._said)
+            self._said = None
+            return self.episode.hear(text, self.episode.history.now)
+
+    def answer(self, text: str) -> str | None:
+        """What the agent is told, if it may not say this."""
+        with self._step():
+            objection = self.episode.judge_answer(text)
+            self._said = None if objection else text
+            self.episode.history.turn += 1
+            return objection
+
+    async def call(self, tool: str, arguments: str, world: Dispatcher) -> Feedback:
+        with self._step():
+            if self.episode.clock.left == 0:
+                raise EpisodeOver(out_of_time(self.plan))
+            if self.review and tool == self.review.name:
+                feedback = self._review(self.review, arguments)
+            else:
+                caller = Caller(self.episode, world, None)
+                feedback = _numbered(await caller.call(CallTool(tool, arguments), Channel()))
+            self.episode.history.turn += 1
+            return feedback
+
+    def trace(self) -> Trace:
+        scene = self.episode.scene
+        return Trace(
+            now=scene.now,
+            context=scene.context,
+            events=tuple(self.episode.events),
+            ending=self.ending or Ending(outcome="done", answer=self._said),
+            state=self.state,
+            seconds=self._seconds,
+        )
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        """Between steps its clock stands still, since a person may be what is waited for."""
+        if self.ending:
+            raise EpisodeOver(self.ending)
+        episode = self.episode
+        episode.clock.charge(self._seconds - episode.clock.elapsed)
+        episode.history.now = episode.scene.present() or episode.history.now
+        try:
+            yield
+        except EpisodeOver as over:
+            self.ending = over.ending
+            raise
+        finally:
+            self._seconds = episode.clock.elapsed
+
+    def _review(self, spec: ToolSpec, arguments: str) -> Feedback:
+        episode, args = self.episode, read_arguments(arguments, spec.parameters)
+        try:
+            feedback = Feedback(review(episode, **episode.aid_arguments(spec, args)))
+        except ValueError as error:
+            feedback = Feedback(error=str(error))
+        return episode.aided(spec.name, args, feedback)
+
+
+def _without_samples(rule: Rule) -> Rule:
+    """Nobody here can ask the model again, so a person stands in for its agreement."""
+    if rule.moment != "sampled":
+        return rule
+    say = Formula(Constant(f"{rule.name} cannot sample this model, so the call needs approval."))
+    return replace(rule, moment="before", action="ask", require=Formula(Constant(False)), say=say)
+
+
+def _numbered(feedback: Feedback) -> Feedback:
+    if feedback.observation is None:
+        return feedback
+    number = f"[observation {feedback.observation}]"
+    if feedback.error is not None:
+        return Feedback(error=f"{number} {feedback.error}")
+    return Feedback(f"{number} {to_text(feedback.result)}")

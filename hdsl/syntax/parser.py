@@ -1,8 +1,9 @@
 """Text to tree."""
 
 import re
+from collections.abc import Iterator
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
 
@@ -40,11 +41,43 @@ def parse(source: Source) -> Document:
 
 def parse_expression(text: str) -> Expr:
     try:
-        expr = _embedded(text, Span(0, len(text)))
-        _limit_nesting(expr)
+        return parse_part(text, Span(0, len(text)))
     except MalformedError as error:
         raise InvalidHarnessError([_diagnostic(Source("<expression>", text), error)]) from None
+
+
+def parse_part(text: str, part: Span) -> Expr:
+    """Raises `MalformedError`."""
+    _limit_nesting(expr := _embedded(text, part))
     return expr
+
+
+class Word(NamedTuple):
+    kind: str
+    """A terminal of the grammar, `UNCLOSED` for a string that is, or `MARK`."""
+    text: str
+    span: Span
+
+
+def words_of(text: str) -> Iterator[Word]:
+    """Unlike the parser's lexer, it takes any text."""
+    return (Word(str(m.lastgroup), m[0], Span(*m.span())) for m in _any_word().finditer(text))
+
+
+@cache
+def _any_word() -> re.Pattern[str]:
+    def group(name: str) -> str:
+        return f"(?P<{name}>{_lark().get_terminal(name).pattern.to_regexp()})"
+
+    unclosed, mark = (
+        r"""(?P<UNCLOSED>(?i:rf|fr|r|f)?["'][^\r\n]*)""",
+        r"(?P<MARK>[=!<>]=|[^\s\ufeff])",
+    )
+    return re.compile(
+        "|".join(
+            [group("STRING"), unclosed, *map(group, ("COMMENT", "NAME", "NUMBER", "_END")), mark]
+        )
+    )
 
 
 @cache

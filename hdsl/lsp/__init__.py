@@ -1,0 +1,1 @@
+"""The language server. Like `hdsl check`, it never runs a harness's Python."""

@@ -1,0 +1,204 @@
+"""What could come next."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from lsprotocol.types import CompletionItemKind as Kind
+
+from hdsl.compiler.checker import arguments_type
+from hdsl.compiler.values import ALWAYS_VISIBLE
+from hdsl.compiler.vocabulary import HARNESS, LIBRARY
+from hdsl.compiler.vocabulary.specs import BlockSpec, Shape
+from hdsl.diagnostics import InvalidHarnessError, Span
+from hdsl.expr.functions import FUNCTIONS
+from hdsl.expr.scope import VARIABLES
+from hdsl.lsp.draft import Draft, Place
+from hdsl.lsp.hover import of_argument, of_field, of_tool
+from hdsl.lsp.names import TOOL_SHAPES, named_blocks
+from hdsl.syntax.builder import LANGUAGE_VERSION
+from hdsl.syntax.parser import Word, parse_expression, words_of
+from hdsl.syntax.tokens import CLOSERS
+from hdsl.syntax.tree import KEYWORDS, Field, Let, spell_name
+
+_TYPED = re.compile(r"\w*\Z")
+_OPEN_PLACEHOLDER = re.compile(r"(?i:r?fr?)['\"](?:[^{]|\{\{|\{[^{}]*\})*\{(?!\{)([^{}]*)\Z")
+_EXPRESSIONS = (Shape.CONDITION, Shape.MESSAGE, Shape.VALUE)
+_STEPS = (Shape.STEP, Shape.STEPS)
+
+
+class Suggestion(NamedTuple):
+    label: str
+    kind: Kind
+    doc: str = ""
+    text: str | None = None
+    """What goes in, if that is not the label."""
+    snippet: str | None = None
+
+
+def complete(draft: Draft, offset: int) -> tuple[Span, list[Suggestion]]:
+    """The part of a word that has been typed, and what could replace it."""
+    text = draft.source.text
+    typed = _TYPED.search(text, text.rfind("\n", 0, offset) + 1, offset)
+    start, place = typed.start() if typed else offset, draft.place(offset)
+    if (
+        place
+        and isinstance(statement := place.statement, Field | Let)
+        and start > statement.name_span.end
+    ):
+        before: str | None = text[statement.name_span.end : start]
+        if around := _enclosing(draft, offset):
+            placeholder = _OPEN_PLACEHOLDER.match(text, around.span.start, start)
+            before = placeholder and placeholder[1]
+        found = iter(()) if before is None else _in_value(draft, place, before)
+    else:
+        line = re.split(r"[\n;{}]", text[max(0, start - 200) : start])[-1]
+        found = iter(()) if _enclosing(draft, offset) else _statements(draft, place, line.split())
+    return Span(start, offset), list(found)
+
+
+def _enclosing(draft: Draft, offset: int) -> Word | None:
+    """The string or comment that the cursor is in."""
+    for word in draft.words:
+        is_open_ended = word.kind in ("COMMENT", "UNCLOSED")
+        if word.span.start < offset < word.span.end + is_open_ended:
+            return word if is_open_ended or word.kind == "STRING" else None
+    return None
+
+
+def _statements(draft: Draft, place: Place | None, before: list[str]) -> Iterator[Suggestion]:
+    if not place:
+        if not any(word.text == "hdsl" for word in draft.words):
+            yield Suggestion("hdsl", Kind.Keyword, text=f"hdsl {LANGUAGE_VERSION}")
+        yield from map(_block, () if before else (HARNESS, LIBRARY))
+        return
+    spec = place.spec
+    taken = {name for name, there in place.block.members.items() if there is not place.statement}
+    if before[-1:] == ["tool"] and "tool" in spec.blocks:
+        unused = (name for name in draft.offered if name not in taken and name[0] != "_")
+        yield from _tools(draft, unused)
+    if before in ([], ["locked"]):
+        yield from (
+            _block(block)
+            for block in spec.blocks.values()
+            if block.named or block.kind not in taken
+        )
+    if not before:
+        rivals = {
+            n for group in (spec.one_of, spec.at_most_one_of) if taken & {*group} for n in group
+        }
+        for name, field in spec.fields.items():
+            if name not in taken | rivals:
+                yield Suggestion(name, Kind.Property, of_field(field), f"{name}: ")
+        yield Suggestion(
+            "let", Kind.Keyword, "A name for an expression.", "let ", "let ${1:name} = $0"
+        )
+        if spec.blocks:
+            yield Suggestion("locked", Kind.Keyword, "Evolution never edits the block.", "locked ")
+
+
+def _block(spec: BlockSpec) -> Suggestion:
+    needed = [*spec.one_of[:1], *(name for name, field in spec.fields.items() if field.required)]
+    body = [f"\t{name}: ${number}" for number, name in enumerate(needed, 2)] or ["\t$0"]
+    head = f"{spec.kind}{' ${1:name}' * spec.named} {{"
+    return Suggestion(spec.kind, Kind.Module, spec.doc, None, "\n".join([head, *body, "}"]))
+
+
+def _in_value(draft: Draft, place: Place, before: str) -> Iterator[Suggestion]:
+    words = [word for word in words_of(before) if word.kind not in ("COMMENT", "_END")]
+    texts, field = [word.text for word in words], place.field
+    shape = field.shape if field else Shape.VALUE
+    function, argument = _open_call(words)
+    if texts[-1:] == ["."]:
+        yield from _members(draft, place, before[_chain_start(words[:-1]) : words[-1].span.start])
+    elif field and field.choices:
+        yield from (Suggestion(choice, Kind.EnumMember) for choice in field.choices)
+    elif field and shape is Shape.NAME:
+        yield from (
+            Suggestion(spell_name(n), Kind.Reference) for n in named_blocks(draft, field.name)
+        )
+    elif shape is Shape.FLAG:
+        yield from (Suggestion(word, Kind.Constant) for word in ("true", "false"))
+    elif shape in _STEPS and function in draft.around.schemas:
+        yield from _arguments(draft, [function] * (texts[-1] in "(,"))
+    elif (
+        function in FUNCTIONS
+        and FUNCTIONS[function].query
+        and argument is not None
+        and texts[-1] == ","
+    ):
+        yield from _arguments(draft, _named(draft, argument))
+    else:
+        naming = shape in TOOL_SHAPES + _STEPS or (
+            function in FUNCTIONS and FUNCTIONS[function].query and argument is None
+        )
+        yield from _tools(draft, draft.around.schemas if naming or shape in _EXPRESSIONS else ())
+        yield from (
+            Suggestion(name, Kind.Variable) for name in place.lets.names() if name != place.path[-1]
+        )
+        if shape in _EXPRESSIONS and not naming:
+            yield from _built_ins(place, texts)
+
+
+def _open_call(words: list[Word]) -> tuple[str, list[Word] | None]:
+    """The function of the innermost open call, and its first argument once that has ended."""
+    opened: list[tuple[int, int | None]] = []
+    for number, word in enumerate(words):
+        if word.text in CLOSERS:
+            opened.append((number, None))
+        elif word.text in CLOSERS.values() and opened:
+            opened.pop()
+        elif word.text == "," and opened and opened[-1][1] is None:
+            opened[-1] = (opened[-1][0], number)
+    for start, comma in reversed(opened):
+        if start and words[start].text == "(" and words[start - 1].kind == "NAME":
+            return words[start - 1].text, None if comma is None else words[start + 1 : comma]
+    return "", None
+
+
+def _chain_start(words: list[Word]) -> int:
+    """Where the run of names, dots, calls and indexes that these end in begins."""
+    depth, start = 0, words[-1].span.end if words else 0
+    for word in reversed(words):
+        depth += (word.text in CLOSERS.values()) - (word.text in CLOSERS)
+        is_link = (word.kind == "NAME" and word.text not in KEYWORDS) or word.text in ".(["
+        if depth < 0 or not (depth or is_link):
+            break
+        start = word.span.start
+    return start
+
+
+def _members(draft: Draft, place: Place, owner: str) -> Iterator[Suggestion]:
+    with suppress(InvalidHarnessError):
+        for name, kind in (draft.type_of(parse_expression(owner), place).fields or {}).items():
+            told = of_argument(draft, draft.about(place), name) * (owner == "args")
+            yield Suggestion(name, Kind.Field, f"{name}: {kind}\n\n{told}".strip())
+
+
+def _named(draft: Draft, words: list[Word]) -> list[str]:
+    return [name for word in words if (name := word.text.strip("\"'")) in draft.around.schemas]
+
+
+def _arguments(draft: Draft, tools: list[str]) -> Iterator[Suggestion]:
+    for name in arguments_type([draft.around.schemas[tool] for tool in tools]).fields or ():
+        yield Suggestion(name, Kind.Field, of_argument(draft, tools, name), f"{spell_name(name)}=")
+
+
+def _tools(draft: Draft, names: Iterable[str]) -> Iterator[Suggestion]:
+    return (Suggestion(name, Kind.Method, of_tool(draft, name), spell_name(name)) for name in names)
+
+
+def _built_ins(place: Place, before: list[str]) -> Iterator[Suggestion]:
+    fields = [place.field] if place.field else place.spec.fields.values()
+    for name in dict.fromkeys(
+        [*(name for field in fields for name in field.sees), *ALWAYS_VISIBLE]
+    ):
+        yield Suggestion(name, Kind.Variable, VARIABLES[name].doc)
+    yield from (Suggestion(name, Kind.Variable) for word, name in pairwise(before) if word == "for")
+    for name, function in FUNCTIONS.items():
+        yield Suggestion(
+            name, Kind.Function, f"{function.usage}\n\n{function.doc}.", None, f"{name}($0)"
+        )
+    yield from (Suggestion(word, Kind.Keyword) for word in sorted(KEYWORDS - {"let", "locked"}))

@@ -1,0 +1,159 @@
+"""What can be known of a file while it is being typed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from hdsl.compiler.actions import lower_tools
+from hdsl.compiler.checker import Checker, arguments_type, named_tools
+from hdsl.compiler.harness import compile_harness
+from hdsl.compiler.libraries import assemble
+from hdsl.compiler.report import Report
+from hdsl.compiler.resolver import Lets, Resolver
+from hdsl.compiler.sources import Offer, read_sources
+from hdsl.compiler.vocabulary import HARNESS
+from hdsl.compiler.vocabulary.specs import BlockSpec, FieldSpec
+from hdsl.diagnostics import Diagnostic, InvalidHarnessError, Source
+from hdsl.expr.scope import VARIABLES
+from hdsl.expr.types import Type
+from hdsl.plan import Tool
+from hdsl.syntax import expressions as ex
+from hdsl.syntax.parser import Word, parse, words_of
+from hdsl.syntax.salvage import salvage
+from hdsl.syntax.tree import Block, Document, Field, Let, Statement, TreePath
+from hdsl.wire.data import JsonObject
+from hdsl.wire.terms import ToolSpec
+
+
+@dataclass(frozen=True)
+class Place:
+    """A block, and perhaps one of its statements."""
+
+    lets: Lets
+    spec: BlockSpec
+    statement: Statement | None = None
+
+    @property
+    def block(self) -> Block:
+        return self.lets.block
+
+    @property
+    def path(self) -> TreePath:
+        return (*self.lets.path, self.statement.name) if self.statement else self.lets.path
+
+    @property
+    def field(self) -> FieldSpec | None:
+        is_field = isinstance(self.statement, Field)
+        return self.spec.fields.get(self.statement.name) if self.statement and is_field else None
+
+    def within(self, block: Block) -> "Place":
+        spec = self.spec.blocks.get(block.kind, BlockSpec(block.kind, "", ()))
+        return Place(Lets(block, (*self.lets.path, block.name), self.lets), spec)
+
+    def statements(self) -> Iterator["Place"]:
+        for statement in self.block.body:
+            yield replace(self, statement=statement)
+            if isinstance(statement, Block):
+                yield from self.within(statement).statements()
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a file's sources and libraries bring."""
+
+    offers: list[Offer]
+    tools: dict[str, Tool]
+    schemas: dict[str, JsonObject]
+    """Also of the tools whose blocks are not finished."""
+    libraries: list[Document]
+
+
+class Draft:
+    def __init__(self, source: Source, folder: Path) -> None:
+        self.source, self.folder = source, folder
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Those of `hdsl check`."""
+        try:
+            return compile_harness(parse(self.source), self.folder).warnings
+        except InvalidHarnessError as error:
+            return error.diagnostics
+
+    @cached_property
+    def document(self) -> Document:
+        return salvage(self.source)
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return list(words_of(self.source.text))
+
+    @cached_property
+    def around(self) -> Surroundings:
+        with suppress(InvalidHarnessError):
+            harness = assemble(self.document, self.folder)
+            offers = read_sources(action := harness.child("action"), self.folder)
+            return Surroundings(
+                list(filter(None, offers.values())),
+                lower_tools(action, offers),
+                harness.context.schemas,
+                [library.context.document for library in harness.others],
+            )
+        return Surroundings([], {}, {}, [])
+
+    @cached_property
+    def offered(self) -> dict[str, ToolSpec]:
+        """Every tool of a source, with a block or not."""
+        return {name: spec for offer in self.around.offers for name, spec in offer.tools.items()}
+
+    @property
+    def root(self) -> Place:
+        return Place(Lets(self.document.root, ()), HARNESS)
+
+    def place(self, offset: int) -> Place | None:
+        """A statement reaches to the end of its line. None is outside the harness."""
+        place = self.root
+        if not place.block.inside.start <= offset <= place.block.inside.end:
+            return None
+        while started := [s for s in place.block.body if s.span.start <= offset]:
+            last = started[-1]
+            if isinstance(last, Block) and last.inside.start <= offset <= last.inside.end:
+                place = place.within(last)
+            elif self.source.text[last.span.end : offset].strip(" \t"):
+                break
+            else:
+                return replace(place, statement=last)
+        return place
+
+    def about(self, place: Place) -> list[str]:
+        """The tools that `args` may belong to here."""
+        if place.block.kind == "tool":
+            return [place.block.name]
+        given = {s.name: s.value for s in place.block.body if isinstance(s, Field)}
+        for field in given.keys() & {"on", "after", "before"}:
+            named = named_tools(
+                self._resolver().resolve(given[field], place.lets, naming_tools=True)
+            )
+            if named:
+                return named
+        effects = {getattr(node, "name", "") for node in ex.walk(given.get("effect", ex.Node()))}
+        tools = self.around.tools.values()
+        return [tool.name for tool in tools if tool.effect in effects or "effect" not in given]
+
+    def type_of(self, expr: ex.Expr, place: Place) -> Type:
+        schemas = self.around.schemas
+        variables = {name: variable.type for name, variable in VARIABLES.items()}
+        variables["args"] = arguments_type([schemas.get(tool, {}) for tool in self.about(place)])
+        resolver = self._resolver()
+        return Checker(resolver.report, schemas, variables).type_of(
+            resolver.resolve(expr, place.lets)
+        )
+
+    def _resolver(self) -> Resolver:
+        return Resolver(Report(self.source), self.around.schemas, VARIABLES, lenient=True)
+
+
+def value_of(place: Place) -> ex.Expr | None:
+    return place.statement.value if isinstance(place.statement, Field | Let) else None

@@ -1,0 +1,81 @@
+"""What the word under the cursor means. It is plain text, since some of it comes from tools."""
+
+from hdsl.compiler.reference import field_row
+from hdsl.compiler.vocabulary import HARNESS, LIBRARY
+from hdsl.compiler.vocabulary.specs import FieldSpec
+from hdsl.diagnostics import Span
+from hdsl.expr.functions import FUNCTIONS
+from hdsl.expr.scope import VARIABLES
+from hdsl.lsp.draft import Draft, Place, value_of
+from hdsl.lsp.names import declaration, mention_at
+from hdsl.models.notation import spell_signature
+from hdsl.syntax import expressions as ex
+from hdsl.syntax.parser import Word
+from hdsl.syntax.tree import Block, Field, TreePath
+
+_MOST_LINES = 20
+
+
+def hover(draft: Draft, offset: int) -> tuple[Span, str] | None:
+    if mention := mention_at(draft, offset):
+        return mention.span, _of_named(draft, mention.target)
+    word = next((w for w in draft.words if w.span.start <= offset < w.span.end), None)
+    if not word or word.kind not in ("NAME", "STRING"):
+        return None
+    if not (place := draft.place(offset)):
+        text = {spec.kind: spec.doc for spec in (HARNESS, LIBRARY)}.get(word.text)
+    elif isinstance(place.statement, Block):
+        text = place.within(place.statement).spec.doc
+    elif isinstance(place.statement, Field) and word.span == place.statement.name_span:
+        text = of_field(place.field) if place.field else None
+    else:
+        return _in_value(draft, place, word, offset)
+    return (word.span, text) if text else None
+
+
+def of_field(field: FieldSpec) -> str:
+    _, holds, default, meaning = field_row(field)
+    usual = f" ({'' if field.required else 'default: '}{default})" if default else ""
+    return f"{field.name}: {holds}{usual}".replace("`", "") + f"\n\n{meaning}."
+
+
+def of_tool(draft: Draft, name: str) -> str:
+    tool = draft.around.tools.get(name)
+    if not (spec := tool.spec if tool else draft.offered.get(name)):
+        return name
+    return spell_signature(spec) + (f"\n\nEffect: {tool.effect}" if tool else "")
+
+
+def of_argument(draft: Draft, tools: list[str], name: str) -> str:
+    schemas = (draft.around.schemas.get(tool, {}).get("properties", {}).get(name) for tool in tools)
+    return next(
+        (s["description"] for s in schemas if isinstance(s, dict) and "description" in s), ""
+    )
+
+
+def _of_named(draft: Draft, target: TreePath) -> str:
+    if not (found := declaration(draft, target)):
+        return ""
+    source, statement = found
+    if isinstance(statement, Block) and statement.kind == "tool":
+        return of_tool(draft, statement.name)
+    lines = source[statement.span].splitlines()
+    return "\n".join(lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES))
+
+
+def _in_value(draft: Draft, place: Place, word: Word, offset: int) -> tuple[Span, str] | None:
+    for node in ex.walk(value_of(place) or ex.Node()):
+        start, end = node.span
+        match node:
+            case ex.Call(name) if start <= offset < start + len(name) and name in FUNCTIONS:
+                return Span(
+                    start, start + len(name)
+                ), f"{FUNCTIONS[name].usage}\n\n{FUNCTIONS[name].doc}."
+            case ex.Name(name) if start <= offset < end and name in VARIABLES:
+                return node.span, f"{name}\n\n{VARIABLES[name].doc}."
+            case ex.Attribute(owner, name) if end - len(name) <= offset < end:
+                if name in (fields := draft.type_of(owner, place).fields or {}):
+                    told = of_argument(draft, draft.about(place), name) * (owner == ex.Name("args"))
+                    return Span(end - len(name), end), f"{name}: {fields[name]}\n\n{told}".strip()
+    function = FUNCTIONS.get(word.text)  # A value that does not parse keeps only its names.
+    return (word.span, f"{function.usage}\n\n{function.doc}.") if function else None

@@ -1,0 +1,250 @@
+"""Answers an editor's requests."""
+
+import asyncio
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types as lsp
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from hdsl.diagnostics import NOWHERE, Diagnostic, HdslError, Source
+from hdsl.lsp import names
+from hdsl.lsp.completion import complete
+from hdsl.lsp.draft import Draft
+from hdsl.lsp.fixes import fixes
+from hdsl.lsp.hover import hover
+from hdsl.lsp.positions import Positions
+from hdsl.syntax.formatter import format_document
+from hdsl.syntax.parser import parse
+from hdsl.syntax.tree import Block, Let
+
+_PAUSE = 0.1
+"""Seconds without a keystroke, after which a file is checked."""
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("hdsl", version("hdsl"), lsp.TextDocumentSyncKind.Full)
+        self._drafts: dict[str, Draft] = {}
+        self.versions: dict[str, int] = {}
+        """Of the open files, by their URIs as the editor spells them."""
+
+    def draft(self, uri: str) -> Draft:
+        text, known = self.workspace.get_text_document(uri).source, self._drafts.get(uri)
+        if not known or known.source.text != text:
+            path = Path(to_fs_path(uri) or "untitled.hdsl")
+            known = self._drafts[uri] = Draft(Source(str(path), text), path.parent)
+        return known
+
+    def positions(self, source: Source) -> Positions:
+        encoding = self.workspace.position_encoding or lsp.PositionEncodingKind.Utf16
+        return Positions(source.text, getattr(encoding, "value", encoding))
+
+    def at(self, params: Any) -> tuple[Draft, Positions, int]:
+        positions = self.positions((draft := self.draft(params.text_document.uri)).source)
+        return draft, positions, positions.offset(params.position)
+
+    def forget(self) -> None:
+        """A tool's file or a library may have changed under any of them."""
+        self._drafts.clear()
+
+    def publish(self, uri: str) -> None:
+        found = []
+        if uri in self.versions:
+            positions = self.positions((draft := self.draft(uri)).source)
+            found = [_diagnostic(draft, positions, problem) for problem in draft.diagnostics]
+        self.text_document_publish_diagnostics(
+            lsp.PublishDiagnosticsParams(uri, found, self.versions.get(uri))
+        )
+
+
+server = Server()
+
+
+def start() -> None:
+    server.start_io()
+
+
+def _diagnostic(draft: Draft, positions: Positions, problem: Diagnostic) -> lsp.Diagnostic:
+    """A library's problem is shown where it is used."""
+    told, span = problem.to_json(), problem.span
+    message = str(told["message"])
+    if problem.source.name != draft.source.name:
+        span = getattr(draft.document.find(("use",)), "span", NOWHERE)
+        message = f"{os.path.relpath(problem.source.name, draft.folder)}:{told['line']}: {message}"
+    severity = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
+    return lsp.Diagnostic(
+        positions.range(span), message, severity[problem.severity], problem.code, source="hdsl"
+    )
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
+def _opened(params: lsp.DidOpenTextDocumentParams) -> None:
+    server.versions[params.text_document.uri] = params.text_document.version
+    server.publish(params.text_document.uri)
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
+def _closed(params: lsp.DidCloseTextDocumentParams) -> None:
+    server.versions.pop(params.text_document.uri, None)
+    server.forget()
+    server.publish(params.text_document.uri)
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
+async def _changed(params: lsp.DidChangeTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    server.versions[uri] = params.text_document.version
+    await asyncio.sleep(_PAUSE)
+    if server.versions.get(uri) == params.text_document.version:
+        server.publish(uri)
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
+@server.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+def _saved(_: lsp.DidSaveTextDocumentParams | lsp.DidChangeWatchedFilesParams) -> None:
+    server.forget()
+    for uri in server.versions:
+        server.publish(uri)
+
+
+@server.feature(lsp.INITIALIZED)
+def _watch_files(_: lsp.InitializedParams) -> None:
+    workspace = server.client_capabilities.workspace
+    if workspace and getattr(workspace.did_change_watched_files, "dynamic_registration", False):
+        watched = lsp.DidChangeWatchedFilesRegistrationOptions(
+            [lsp.FileSystemWatcher("**/*.{hdsl,py,lock}")]
+        )
+        wish = lsp.Registration("files", lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES, watched)
+        server.client_register_capability(lsp.RegistrationParams([wish]))
+
+
+@server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=[".", "("]))
+def _complete(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+    draft, positions, offset = server.at(params)
+    typed, suggestions = complete(draft, offset)
+    able = getattr(server.client_capabilities.text_document, "completion", None)
+    snippets = getattr(getattr(able, "completion_item", None), "snippet_support", False)
+    return [
+        lsp.CompletionItem(
+            each.label,
+            kind=each.kind,
+            documentation=each.doc or None,
+            text_edit=lsp.TextEdit(
+                positions.range(typed), (snippets and each.snippet) or each.text or each.label
+            ),
+            insert_text_format=lsp.InsertTextFormat.Snippet if snippets and each.snippet else None,
+        )
+        for each in suggestions
+    ]
+
+
+@server.feature(lsp.TEXT_DOCUMENT_HOVER)
+def _hover(params: lsp.HoverParams) -> lsp.Hover | None:
+    draft, positions, offset = server.at(params)
+    if not (found := hover(draft, offset)):
+        return None
+    return lsp.Hover(
+        lsp.MarkupContent(lsp.MarkupKind.PlainText, found[1]), positions.range(found[0])
+    )
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DEFINITION)
+def _definition(params: lsp.DefinitionParams) -> lsp.Location | None:
+    draft, _, offset = server.at(params)
+    if not (found := names.definition(draft, offset)):
+        return None
+    source, span = found
+    uri = (
+        params.text_document.uri if source is draft.source else Path(source.name).resolve().as_uri()
+    )
+    return lsp.Location(uri, server.positions(source).range(span))
+
+
+@server.feature(lsp.TEXT_DOCUMENT_REFERENCES)
+def _references(params: lsp.ReferenceParams) -> list[lsp.Location]:
+    draft, positions, offset = server.at(params)
+    if not (here := names.mention_at(draft, offset)):
+        return []
+    declared = getattr(draft.document.find(here.target), "name_span", None)
+    return [
+        lsp.Location(params.text_document.uri, positions.range(span))
+        for span, target in names.mentions(draft)
+        if target == here.target and (params.context.include_declaration or span != declared)
+    ]
+
+
+@server.feature(lsp.TEXT_DOCUMENT_PREPARE_RENAME)
+def _prepare_rename(params: lsp.PrepareRenameParams) -> lsp.PrepareRenamePlaceholder | None:
+    draft, positions, offset = server.at(params)
+    if not (here := names.mention_at(draft, offset)):
+        return None
+    return lsp.PrepareRenamePlaceholder(
+        positions.range(here.span), draft.source[here.span].strip("\"'")
+    )
+
+
+@server.feature(lsp.TEXT_DOCUMENT_RENAME)
+def _rename(params: lsp.RenameParams) -> lsp.WorkspaceEdit:
+    draft, positions, offset = server.at(params)
+    try:
+        changes = names.renaming(draft, offset, params.new_name)
+    except HdslError as error:
+        raise JsonRpcException(str(error), lsp.LSPErrorCodes.RequestFailed) from None
+    edits = [lsp.TextEdit(positions.range(span), text) for span, text in changes]
+    return lsp.WorkspaceEdit({params.text_document.uri: edits})
+
+
+@server.feature(lsp.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
+def _outline(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol]:
+    positions = server.positions((draft := server.draft(params.text_document.uri)).source)
+
+    def symbol(statement: Block | Let) -> lsp.DocumentSymbol:
+        body = statement.body if isinstance(statement, Block) else ()
+        kind = statement.kind if isinstance(statement, Block) else "let"
+        kinds = {"let": lsp.SymbolKind.Variable, "tool": lsp.SymbolKind.Function}
+        return lsp.DocumentSymbol(
+            statement.name.strip() or kind,
+            kinds.get(
+                kind, lsp.SymbolKind.Namespace if kind == statement.name else lsp.SymbolKind.Struct
+            ),
+            positions.range(statement.span),
+            positions.range(statement.name_span),
+            detail=None if kind == statement.name else kind,
+            children=[symbol(inner) for inner in body if isinstance(inner, Block | Let)],
+        )
+
+    return [symbol(root)] if (root := draft.document.root).span != NOWHERE else []
+
+
+@server.feature(lsp.TEXT_DOCUMENT_FORMATTING)
+def _format(params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit]:
+    """A file with a syntax error is left as it is."""
+    source = server.draft(params.text_document.uri).source
+    try:
+        text = format_document(parse(source))
+    except HdslError:
+        return []
+    return [] if text == source.text else [server.positions(source).edit_into(text)]
+
+
+@server.feature(lsp.TEXT_DOCUMENT_CODE_ACTION, lsp.CodeActionOptions([lsp.CodeActionKind.QuickFix]))
+def _quick_fixes(params: lsp.CodeActionParams) -> list[lsp.CodeAction]:
+    positions = server.positions((draft := server.draft(uri := params.text_document.uri)).source)
+    actions = {}
+    for problem in (p for p in draft.diagnostics if p.source.name == draft.source.name):
+        shown = _diagnostic(draft, positions, problem)
+        if (
+            shown.range.start.line <= params.range.end.line
+            and params.range.start.line <= shown.range.end.line
+        ):
+            for title, text in fixes(draft, problem):
+                edit = lsp.WorkspaceEdit({uri: [positions.edit_into(text)]})
+                actions[text] = lsp.CodeAction(
+                    title, lsp.CodeActionKind.QuickFix, [shown], edit=edit
+                )
+    return list(actions.values())

@@ -1,9 +1,7 @@
 PYTHON ?= python3
-MODEL ?= local:HuggingFaceTB/SmolLM2-135M-Instruct
 DOMAIN ?= hotel
 
 BIN := .venv/bin
-EXAMPLE := examples/$(DOMAIN)
 
 .PHONY: install demo test lint reference
 
@@ -16,8 +14,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/hdsl evolve $(EXAMPLE)/$(DOMAIN).hdsl --tasks $(EXAMPLE)/tasks.jsonl \
-		--model $(MODEL) --output $(EXAMPLE)/evolved.hdsl
+	$(BIN)/hdsl demo $(DOMAIN) $(if $(MODEL),--model $(MODEL))
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4

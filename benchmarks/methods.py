@@ -32,10 +32,8 @@ ARMS = {
 
 def main(domain: str, *arms: str) -> None:
     folder = Path(__file__).parents[1] / "examples" / domain
-    written, tasks = (
-        load_harness(folder / f"{domain}.hdsl"),
-        read_tasks(folder / "tasks.jsonl", print),
-    )
+    written = load_harness(folder / f"{domain}.hdsl")
+    tasks = read_tasks(folder / "tasks.jsonl", print)
     settings = Settings(SharedReplies(STORE), sandbox="jail", jobs=1)
     for arm in arms or ARMS:
         search, edits = ARMS[arm]

@@ -53,10 +53,8 @@ def tasks(kind: str, split: str) -> list[Task]:
 
 
 def main(kind: str, folder: Path) -> None:
-    harness, settings = (
-        load_harness(FOLDER / "bfcl.hdsl"),
-        Settings(SMALL_MODEL, sandbox="jail", store=folder),
-    )
+    harness = load_harness(FOLDER / "bfcl.hdsl")
+    settings = Settings(SMALL_MODEL, sandbox="jail", store=folder)
     regimen = replace(GRPO, updates=24, batch=6, group=4, rate=3e-4)
     history = asyncio.run(
         training.grpo(harness, tasks(kind, "train"), settings, regimen, folder / "adapter")

@@ -37,6 +37,10 @@ AidKind = Literal[
 ]
 
 
+META_ACTIONS: tuple[AidKind, ...] = ("track", "commit", "recall", "note")
+"""The aids through which an agent uses its memory."""
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Part:
     """Plain dataclasses, since importing pydantic would take as long as all of `hdsl check`."""

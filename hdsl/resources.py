@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parent
 
 
 def bundled(name: str) -> Path:
-    """A file under `grammar/`, `sandbox/` or `harnesses/`, in a wheel or in a checkout."""
+    """A file under `examples/`, `grammar/`, `harnesses/` or `sandbox/`, in a wheel or not."""
     installed = PACKAGE / "_data"
     return (installed if installed.is_dir() else PACKAGE.parent) / name
 

@@ -69,7 +69,7 @@ class Loop:
         """The host reports an overflow once, and ends the episode at a second in a row."""
         while True:
             messages = self._plugins.before_model(self._dialogue.messages(turn.sections))
-            said = yield wire.AskModel(messages, turn.tools, turn.examples)
+            said = yield wire.AskModel(messages, turn.tools)
             if isinstance(said, wire.ModelSaid):
                 return said
             half = self._dialogue.size(turn.sections) // 2
@@ -84,7 +84,7 @@ class Loop:
             *system,
             Chat("user", f"<conversation>\n{story}\n</conversation>\n\n{question}"),
         )
-        said = yield wire.AskModel(self._plugins.before_model(messages), tools, (), purpose)
+        said = yield wire.AskModel(self._plugins.before_model(messages), tools, purpose)
         return said.message.text.strip() if isinstance(said, wire.ModelSaid) else ""
 
     def _forget(self, excess: int, window: int) -> Steps[None]:

@@ -1,8 +1,8 @@
 """Chooses a model and a sandbox. Each back end is imported only when it is chosen."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,15 @@ class NoModel:
         pass
 
 
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        help = f"install it with: pip install 'hdsl[{extra}]'"
+        raise InfrastructureError(f"{what} needs the extra `{extra}` ({error}); {help}") from None
+
+
 def open_model(name: str | None, settings: Settings, api: Api) -> Model:
     if not name:
         raise InputError(
@@ -57,12 +66,9 @@ def open_model(name: str | None, settings: Settings, api: Api) -> Model:
 
 
 def open_local(name: str, progress: Progress, seed: int | None = None) -> Model:
-    try:
+    with needing_extra("local", name):
         from hdsl.models.local.engine import LocalModel
         from hdsl.models.local.weights import converted, find_weights
-    except ImportError as error:
-        help = "install it with: pip install 'hdsl[local]'"
-        raise InfrastructureError(f"{name} needs the extra `local` ({error}); {help}") from None
     if not (adapter := find_adapter(name.removeprefix(LOCAL))):
         return LocalModel(name, find_weights(name.removeprefix(LOCAL), progress.tell), None, seed)
     weights = find_weights(adapter.base, progress.tell)
@@ -110,11 +116,9 @@ def sandbox_choice(plans: Sequence[Plan], settings: Settings) -> SandboxChoice |
 
 
 def _open_ray(sandbox: str) -> "RayExecutor":
-    try:
+    with needing_extra("ray", "--executor ray"):
         from hdsl.cluster.executor import RayExecutor
         from hdsl.cluster.node import Venue
-    except ImportError as error:
-        raise InfrastructureError(f"{error}; install it with: pip install 'hdsl[ray]'") from None
     return RayExecutor(Venue(sandbox, partial(_sandbox, sandbox, Progress())))
 
 

@@ -86,10 +86,8 @@ async def evolve(
         for weakness in weaknesses(job.arms[0], tasks):
             settings.progress.warn(weakness)
         job.prober.keeps_traces = True
-        engine, cast = (
-            Engine(job.arms[0], tasks, job.prober, search),
-            _cast(job.session, search, settings),
-        )
+        engine = Engine(job.arms[0], tasks, job.prober, search)
+        cast = _cast(job.session, search, settings)
         methods = _methods(library, designer_for(job, search, settings), aligner)
         evolution = await run_evolution(
             engine, methods[search.method], cast, job.session.models[1:]
@@ -107,10 +105,8 @@ async def improve(
 ) -> tuple[harness2.Output, Receipt]:
     library, tasks = Library.read(shelf), [task.model_copy(update={"split": "train"})]
     async with open_probing("improve", [harness], tasks, settings, _inputs(search, library)) as job:
-        engine, cast = (
-            Engine(job.arms[0], tasks, job.prober, search),
-            _cast(job.session, search, settings),
-        )
+        engine = Engine(job.arms[0], tasks, job.prober, search)
+        cast = _cast(job.session, search, settings)
         if not (chosen := await harness2.improve(engine, cast, tasks[0], library)):
             raise InfrastructureError((await engine.probe(engine.start)).errors[0])
         library.write(shelf)

@@ -1,8 +1,8 @@
 """Datasets, and training on them. Only what trains needs the extra `train`."""
 
 import shutil
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from hdsl.api.jobs import Job, open_probing
 from hdsl.api.session import Receipt
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
-from hdsl.diagnostics import InfrastructureError, InputError, write_text
+from hdsl.diagnostics import InputError, check_empty, write_text
 from hdsl.memory.export import export
 from hdsl.models.journal import JournalledModel
 from hdsl.models.local.adapters import find_adapter
@@ -47,7 +47,7 @@ def stored_successes(harness: Harness, settings: Settings) -> list[list[Exchange
 async def sft(harness: Harness, settings: Settings, regimen: Regimen, folder: Path) -> JsonObject:
     model, episodes = _trainable(harness, settings), stored_successes(harness, settings)
     _check_free(folder, settings.resume)
-    with _needing_torch():
+    with backends.needing_extra("train", "training"):
         from hdsl.models.local.weights import find_weights
         from hdsl.train.sft import fine_tune
     try:
@@ -68,7 +68,7 @@ async def grpo(
     if not (training := [t.model_copy(update={"pair": None}) for t in tasks if t.split == "train"]):
         raise InputError("training needs tasks in the `train` split, and there are none")
     _check_free(folder, settings.resume)
-    with _needing_torch():
+    with backends.needing_extra("train", "training"):
         from hdsl.train.grpo import Coach
         from hdsl.train.policy import Policy
     policy, inputs = Policy(model, regimen.seed), vars(regimen) | {"folder": str(folder.resolve())}
@@ -94,7 +94,7 @@ def check_alignment(harness: Harness, settings: Settings, folder: Path) -> None:
     """Before the search starts."""
     _trainable(harness, settings)
     _check_free(folder, resuming=False)
-    with _needing_torch():
+    with backends.needing_extra("train", "training"):
         import hdsl.train.align  # noqa: F401
 
 
@@ -110,10 +110,8 @@ async def open_aligner(job: Job, settings: Settings, seed: int) -> AsyncIterator
             stack.push_async_callback(model.close)
             return JournalledModel(model, session.run, session.ledger, Price())
 
-        home, checkpoint = (
-            settings.store / "adapters" / session.run.id,
-            _trainable(start.harness, settings),
-        )
+        home = settings.store / "adapters" / session.run.id
+        checkpoint = _trainable(start.harness, settings)
         yield Aligner(job.prober, start.model, checkpoint, replace(SFT, seed=seed), home, serve)
 
 
@@ -134,16 +132,7 @@ def _trainable(harness: Harness, settings: Settings) -> str:
 
 
 def _check_free(folder: Path, resuming: bool) -> None:
-    is_taken = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
-    if is_taken and not (resuming and (folder / CHECKPOINT).exists()):
-        help = "; --resume goes on from its checkpoint" * (folder / CHECKPOINT).exists()
-        raise InputError(f"{folder}: it must be a new or empty folder{help}")
-
-
-@contextmanager
-def _needing_torch() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        help = "install it with: pip install 'hdsl[train]'"
-        raise InfrastructureError(f"training needs the extra `train` ({error}); {help}") from None
+    if not (resuming and (folder / CHECKPOINT).exists()):
+        check_empty(
+            folder, "; --resume goes on from its checkpoint" * (folder / CHECKPOINT).exists()
+        )

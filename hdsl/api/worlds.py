@@ -100,10 +100,8 @@ async def from_theme(theme: str, settings: Settings, count: int, seed: int) -> N
     ) as job:
         author = Author(consultant_for(job.session, Search(seed=seed), settings), _workshop(job))
         blueprint = await author.design(theme)
-        workshop, errands = (
-            author.workshop.with_harness(blueprint.harness()),
-            await author.errands(blueprint, count),
-        )
+        workshop = author.workshop.with_harness(blueprint.harness())
+        errands = await author.errands(blueprint, count)
         tasks, rejected = await verify(workshop, blueprint.state, errands, author.solve)
         dropped = [{"tool": name, "reason": why} for name, why in author.dropped.items()]
         return NewWorld(blueprint, tasks, [*dropped, *rejected])

@@ -149,10 +149,8 @@ class Encoder:
         if operator == "in":
             return opaque
         texts, lists = (z3.And(left.kind == kind, right.kind == kind) for kind in (TEXT, LIST))
-        ordered, holds = (
-            z3.Or(z3.And(left.is_numeric, right.is_numeric), texts),
-            getattr(left.value, _ORDERS[operator])(right.value),
-        )
+        ordered = z3.Or(z3.And(left.is_numeric, right.is_numeric), texts)
+        holds = getattr(left.value, _ORDERS[operator])(right.value)
         return _choose(
             lists, opaque, _truth(z3.And(ordered, holds), z3.And(ordered, z3.Not(holds)))
         )

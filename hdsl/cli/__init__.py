@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `check` starts fast."""
 
 import gc
+import os
 
 import click
 
@@ -17,52 +18,68 @@ from hdsl.cli import (
     reviewing,
     running,
     serving,
+    starting,
     training,
     worlds,
 )
+from hdsl.cli.help import Group
 
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="hdsl", message="hdsl %(version)s")
-def hdsl() -> None:
-    """Harness as code: write an agent's harness, probe it in a sandbox, evolve it by typed edits.
-
-    Exit status: 0 success; 1 a finding; 2 wrong usage or unreadable input; 3 infrastructure.
-    """
-
-
-for command in (
-    *(
-        authoring.init,
+_SECTIONS = {
+    "Start": (starting.demo, authoring.init, probing.doctor, starting.completion),
+    "Write": (
         editing.check,
         editing.fmt,
         authoring.test,
         authoring.lock,
         authoring.compile,
+        serving.lsp,
     ),
-    *(running.run, running.chat, running.resume, serving.serve, serving.lsp, remembering.memory),
-    *(
-        probing.probe,
-        probing.doctor,
+    "Run": (running.run, running.chat, running.resume, serving.serve, remembering.memory),
+    "Measure": (probing.probe, logs.replay, worlds.world),
+    "Improve": (
         evolving.evolve,
         evolving.improve,
-        worlds.world,
-        calibrating.calibrate,
-        logs.replay,
         logs.induce,
+        calibrating.calibrate,
+        training.dataset,
+        training.train,
     ),
-    *(
+    "Review": (
         reviewing.diff,
         reviewing.merge,
-        reviewing.git,
         patching.apply,
         patching.revert,
         patching.blame,
+        reviewing.git,
     ),
-    *(training.dataset, training.train),
-    *(history.runs, history.show, history.effects, history.report),
-):
-    hdsl.add_command(command)
+    "Stored runs": (history.runs, history.show, history.effects, history.report),
+}
+
+
+@click.group(
+    cls=Group,
+    sections=_SECTIONS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="hdsl", message="hdsl %(version)s")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, executable=True),
+    metavar="FOLDER",
+    help="Work in this folder, where paths start and runs are stored.",
+)
+def hdsl(folder: str | None) -> None:
+    """Harness as code: write an agent's harness, probe it in a sandbox, evolve it by typed edits.
+
+    Exit status: 0 success; 1 a finding; 2 wrong usage or unreadable input; 3 infrastructure.
+
+    Example: hdsl demo
+    Example: hdsl init tools.py -o desk.hdsl
+    Example: hdsl evolve desk.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
+    """
+    if folder:
+        os.chdir(folder)
 
 
 def main() -> None:

@@ -15,17 +15,21 @@ from hdsl.diagnostics import InputError, read_source, write_text
 @command
 @click.argument("source", nargs=-1, required=True)
 @click.option(
-    "-o", "--output", "target", type=options.PATH, default="agent.hdsl", help="Default: agent.hdsl."
+    "-o",
+    "--output",
+    "target",
+    type=options.TARGET,
+    default="agent.hdsl",
+    help="Default: agent.hdsl.",
 )
 def init(output: Output, source: tuple[str, ...], target: Path) -> int:
     """Draft a harness over a Python file, an OpenAI tool list, or an MCP server's URL or command.
 
-    Examples: hdsl init tools.py; hdsl init -o git.hdsl -- uvx mcp-server-git
+    Example: hdsl init tools.py
+    Example: hdsl init -o git.hdsl -- uvx mcp-server-git
     """
     from hdsl.api.sources import draft
 
-    if not target.parent.is_dir():
-        raise InputError(f"{target}: cannot write it: its folder does not exist")
     if target.exists():
         raise InputError(f"{target}: it exists already; name another file with -o")
     output.divert_prints()

@@ -37,8 +37,8 @@ _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
     multiple=True,
     help="To try. Default: 0 to 1 by 0.05.",
 )
-@click.option("-o", "--output", "new", type=options.PATH, help="Write the fitted harness here.")
-@click.option("--plot", type=options.PATH, help="Write risk against coverage here, as SVG.")
+@click.option("-o", "--output", "new", type=options.TARGET, help="Write the fitted harness here.")
+@click.option("--plot", type=options.TARGET, help="Write risk against coverage here, as SVG.")
 @options.trials
 @options.sandboxed
 def calibrate(
@@ -67,10 +67,8 @@ def calibrate(
 
     harness, settings = prepare(output, file, flags)
     place = parse_path(path) if path else calibrating.only_threshold(harness)
-    listed, tolerance = (
-        read_tasks(tasks, settings.progress.warn),
-        calibrating.Tolerance(risk, confidence),
-    )
+    listed = read_tasks(tasks, settings.progress.warn)
+    tolerance = calibrating.Tolerance(risk, confidence)
     found = wait(calibrating.calibrate(harness, listed, settings, place, values, tolerance, trials))
     output.line(f"{'Threshold':>10}{'Coverage':>10}{'Risk':>16}", bold=True)
     for point in found.curve:

@@ -15,6 +15,8 @@ from hdsl.wire.data import encodable
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
     from hdsl.compiler.harness import Harness
+    from hdsl.evolve.search import Search
+    from hdsl.probe.tasks import Task
 
 METHODS = ("refine", "hera", "harness2", "forge", "living")
 
@@ -49,7 +51,9 @@ def _searching(function: options.Function) -> options.Function:
 
 @command
 @options.harness
-@click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
+@click.option(
+    "-o", "--output", "new", type=options.TARGET, required=True, help="The file to write."
+)
 @options.probing
 @click.option("--method", type=click.Choice(METHODS), help="How to search. Default: refine.")
 @click.option("--rounds", type=click.IntRange(1), metavar="N", help="Default: the method's own.")
@@ -75,8 +79,8 @@ def evolve(
 
     Example: hdsl evolve support.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
     """
-    from hdsl.api import evolving, jobs, patching
-    from hdsl.cli.scores import show_estimate, show_evolution
+    from hdsl.api import evolving, jobs
+    from hdsl.cli.scores import show_estimate
     from hdsl.probe.task_file import read_tasks
 
     _check_method(flags, library)
@@ -88,14 +92,33 @@ def evolve(
         return show_estimate(
             output, jobs.foresee([harness], evolving.searched(listed, search), settings)
         )
-    _check_target(new, harness, settings)
-    evolution, receipt = wait(evolving.evolve(harness, listed, settings, search, library, adapter))
+    search_and_show(output, harness, listed, settings, search, new, library, adapter, patch_target)
+    return 0
+
+
+def search_and_show(
+    output: Output,
+    harness: "Harness",
+    tasks: "list[Task]",
+    settings: "Settings",
+    search: "Search",
+    new: Path,
+    library: Path | None = None,
+    adapter: Path | None = None,
+    patch_target: Path | None = None,
+) -> str:
+    """Gives the id of the run."""
+    from hdsl.api import evolving, patching
+    from hdsl.cli.scores import show_evolution
+
+    _warn_of_lost_files(new, harness, settings)
+    evolution, receipt = wait(evolving.evolve(harness, tasks, settings, search, library, adapter))
     write_text(new, evolution.harness.text)
     patch = patching.patch_of_evolution(harness, evolution, receipt.run)
     if patch_target:
         write_text(patch_target, patch.to_text())
     show_evolution(output, evolution, receipt, new, adapter if evolution.policy else None)
-    return 0
+    return receipt.run
 
 
 @command
@@ -103,7 +126,7 @@ def evolve(
 @click.argument("request")
 @options.state
 @options.context
-@click.option("-o", "--output", "new", type=options.PATH, help="Write the chosen harness here.")
+@click.option("-o", "--output", "new", type=options.TARGET, help="Write the chosen harness here.")
 @options.sandboxed
 @_searching
 def improve(
@@ -129,10 +152,8 @@ def improve(
 
     search = read_search(flags)
     harness, settings = prepare(output, file, flags)
-    if settings.other_models:
-        raise InputError("improve takes one --model")
     if new:
-        _check_target(new, harness, settings)
+        _warn_of_lost_files(new, harness, settings)
     task = Task(
         id="request",
         request=encodable(request),
@@ -175,11 +196,7 @@ def _check_method(flags: dict[str, Any], library: Path | None) -> None:
             raise InputError(f"{stray[0]} is for --method {method}")
 
 
-def _check_target(new: Path, harness: "Harness", settings: "Settings") -> None:
-    """Before the search, which is long and may be paid for."""
-    if new.is_dir() or not new.parent.is_dir():
-        cause = "it is a folder" if new.is_dir() else "its folder does not exist"
-        raise InputError(f"{new}: cannot write it: {cause}")
+def _warn_of_lost_files(new: Path, harness: "Harness", settings: "Settings") -> None:
     files = (source.file for source in harness.plan.sources.values() if source.file)
     if lost := next((file for file in files if not (new.parent / file).exists()), None):
         settings.progress.warn(f"{new} will look for {lost} in its own folder, and it is not there")

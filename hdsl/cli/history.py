@@ -1,39 +1,35 @@
 """The commands over stored runs: runs, show, effects and report."""
 
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from hdsl.cli import options
 from hdsl.cli.output import Output, command
-from hdsl.diagnostics import InputError, did_you_mean, write_text
-
-if TYPE_CHECKING:
-    from hdsl.store.runs import Store
+from hdsl.diagnostics import InputError, did_you_mean
 
 _run = click.argument("run", required=False)
 _MOST_EPISODES = 60
 
 
-def _store() -> "closing[Store]":
-    from hdsl.api.settings import STORE
-    from hdsl.store.runs import Store
-
-    if not STORE.is_dir():
-        raise InputError(f"no runs are stored here; they go to {STORE} in the working folder")
-    return closing(Store(STORE))
-
-
 @command
-@click.option("-n", "most", type=click.IntRange(1), default=20, help="How many. Default: 20.")
+@click.option(
+    "-n",
+    "--count",
+    "most",
+    type=click.IntRange(1),
+    default=20,
+    metavar="N",
+    help="How many. Default: 20.",
+)
 def runs(output: Output, most: int) -> int:
     """List the stored runs, the latest first.
 
     Example: hdsl runs
     """
-    with _store() as store:
+    from hdsl.api.history import open_store
+
+    with open_store() as store:
         listed = [run.summary() for run in store.runs()[:most]]
     output.line(f"{'Run':<26}{'Command':<9}{'Passed':>11}{'Calls':>7}  Model", bold=True)
     for run in listed:
@@ -54,10 +50,11 @@ def show(output: Output, run: str | None, task: str | None) -> int:
 
     Example: hdsl show 20260131-090000-1a2b3c refund-1
     """
+    from hdsl.api.history import open_store
     from hdsl.cli.views import brief
     from hdsl.runtime.transcripts import transcript
 
-    with _store() as store:
+    with open_store() as store:
         found = store.find(run)
         episodes = [(slot, grade) for slot, grade in found.episodes() if task in (None, slot.task)]
         if task and not episodes:
@@ -92,9 +89,10 @@ def effects(output: Output, run: str | None) -> int:
 
     Example: hdsl effects
     """
+    from hdsl.api.history import open_store
     from hdsl.cli.scores import show_effects
 
-    with _store() as store:
+    with open_store() as store:
         show_effects(output, store.find(run))
     return 0
 
@@ -105,7 +103,7 @@ def effects(output: Output, run: str | None) -> int:
     "-o",
     "--output",
     "target",
-    type=options.PATH,
+    type=options.TARGET,
     default="report.html",
     help="Default: report.html.",
 )
@@ -114,10 +112,9 @@ def report(output: Output, run: str | None, target: Path) -> int:
 
     Example: hdsl report -o report.html
     """
-    from hdsl.review.report import report
+    from hdsl.api.history import write_report
 
-    with _store() as store:
-        write_text(target, report(found := store.find(run)))
+    found = write_report(run, target)
     output.line(f"Wrote {target}.")
-    output.document({"run": found.id, "file": str(target)})
+    output.document({"run": found, "file": str(target)})
     return 0

@@ -51,11 +51,13 @@ def read_search(flags: dict[str, Any]) -> "Search":
     from hdsl.syntax.tree import parse_path
 
     given = {each.name: flags.pop(each.name, None) for each in fields(Search)}
-    if flags["proposer_model"] and given["proposer"] == "induce":
+    if flags.get("proposer_model") and given["proposer"] == "induce":
         raise InputError("--proposer induce uses no model; leave it out, or say --proposer both")
-    if (flags["proposer_base_url"] or flags["proposer_key_env"]) and not flags["proposer_model"]:
+    if not flags.get("proposer_model") and any(
+        map(flags.get, ("proposer_base_url", "proposer_key_env"))
+    ):
         raise InputError("--proposer-base-url and --proposer-key-env need --proposer-model")
-    given["proposer"] = given["proposer"] or ("model" if flags["proposer_model"] else None)
+    given["proposer"] = given["proposer"] or ("model" if flags.get("proposer_model") else None)
     given["may_loosen"] = [parse_path(path) for path in given["may_loosen"] or ()]
     return Search(**{name: value for name, value in given.items() if value is not None})
 

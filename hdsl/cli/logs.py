@@ -13,7 +13,7 @@ import click
 from hdsl.cli import options
 from hdsl.cli.inputs import load, prepare, wait
 from hdsl.cli.output import Output, command
-from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.diagnostics import InputError, read_text, write_text
 
 if TYPE_CHECKING:
     from hdsl.api.settings import Settings
@@ -113,7 +113,9 @@ def replay(output: Output, file: Path, logs: str, against: Path | None, **readin
 @command
 @options.harness
 @_log_options
-@click.option("-o", "--output", "new", type=options.PATH, required=True, help="The file to write.")
+@click.option(
+    "-o", "--output", "new", type=options.TARGET, required=True, help="The file to write."
+)
 @options.patch_target
 @click.option("--seed", type=int, default=0, metavar="N", help="Deals the groups into folds.")
 @click.option("--policy", type=options.PATH, help="Have a model draft them from this text instead.")
@@ -188,9 +190,7 @@ def _drafted(
     from hdsl.api.evolving import draft, with_guards
     from hdsl.review.replaying import Replay
 
-    drafted = wait(
-        draft(harness, read_source(policy).text.removeprefix("\ufeff"), read(), settings)
-    )
+    drafted = wait(draft(harness, read_text(policy), read(), settings))
     found = Replay(with_guards(harness, drafted).harness.plan, read())
 
     def stops(rule: str) -> str:

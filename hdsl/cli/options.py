@@ -9,7 +9,19 @@ import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-PATH = click.Path(path_type=Path, readable=False)
+
+class _Target(click.Path):
+    """A file to write. It is checked before the work, which may be long and paid for."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(value)
+        if path.is_dir() or not path.parent.is_dir():
+            cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+            self.fail(f"{path}: cannot write it: {cause}", param, ctx)
+        return path
+
+
+PATH, TARGET = click.Path(path_type=Path, readable=False), _Target()
 SANDBOXES = click.Choice(["auto", "docker", "jail"])
 
 _MODEL = "A server's model, or local:REPO_OR_FILE."
@@ -21,9 +33,9 @@ keep_files = click.option(
     metavar="FOLDER",
     help="Write the files that were changed in the sandbox here.",
 )
-target = click.option("-o", "--output", "target", type=PATH, help="Default: standard output.")
+target = click.option("-o", "--output", "target", type=TARGET, help="Default: standard output.")
 patch_target = click.option(
-    "--patch", "patch_target", type=PATH, help="Write the edits, with their evidence, here."
+    "--patch", "patch_target", type=TARGET, help="Write the edits, with their evidence, here."
 )
 harness = click.argument("file", type=PATH)
 harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
@@ -55,7 +67,15 @@ def all_of(*options: Callable[[Function], Function]) -> Callable[[Function], Fun
 
 
 def model(function: Function) -> Function:
-    return all_of(click.option("--model", metavar="NAME", help=_MODEL), _server)(function)
+    one = click.option("--model", multiple=True, callback=_only_one, metavar="NAME", help=_MODEL)
+    return all_of(one, _server)(function)
+
+
+def _only_one(context: click.Context, _: click.Parameter, names: tuple[str, ...]) -> str | None:
+    """Since some commands compare several, taking the last would mislead."""
+    if len(set(names)) > 1:
+        raise click.UsageError(f"{context.command_path} takes one --model")
+    return names[0] if names else None
 
 
 def _server(function: Function) -> Function:
@@ -84,7 +104,7 @@ def episode(function: Function) -> Function:
         click.option("--sandbox", type=SANDBOXES, help="Confine the episode, as a probe does."),
         trust_code,
         keep_files,
-        click.option("--record", type=PATH, help="Add the calls to a source's `recording` file."),
+        click.option("--record", type=TARGET, help="Add the calls to a source's `recording` file."),
     )(function)
 
 
@@ -107,7 +127,11 @@ def probing(function: Function) -> Function:
         tasks,
         trials,
         click.option("--dry-run", is_flag=True, help="Estimate the cost, and run nothing."),
-        sandboxed,
+        click.option(
+            "--model", "models", multiple=True, metavar="NAME", help=f"{_MODEL} May be repeated."
+        ),
+        _server,
+        _playing,
     )(function)
 
 
@@ -129,9 +153,11 @@ def budget(function: Function) -> Function:
 
 
 def sandboxed(function: Function) -> Function:
+    return all_of(model, _playing)(function)
+
+
+def _playing(function: Function) -> Function:
     return all_of(
-        click.option("--model", "models", multiple=True, metavar="NAME", help=_MODEL),
-        _server,
         click.option("--user-model", metavar="NAME", help="The model that plays tasks' personas."),
         click.option(
             "--sandbox",

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import click
 
+from hdsl.cli.help import Command
 from hdsl.diagnostics import Diagnostic, HdslError, InvalidHarnessError
 from hdsl.diagnostics.text import plain
 from hdsl.wire.data import Json, JsonObject
@@ -108,4 +109,4 @@ def plain_command(function: Callable[..., int]) -> click.Command:
             status = _INTERRUPTED
         sys.exit(status)
 
-    return click.command(guarded)
+    return click.command(cls=Command)(guarded)

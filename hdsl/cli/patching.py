@@ -17,7 +17,9 @@ _patch = click.argument("patch_file", metavar="PATCH", type=options.PATH)
 _only = click.option(
     "--only", multiple=True, metavar="PATH", help="Just the edits under this path. May be repeated."
 )
-_target = click.option("-o", "--output", "target", type=options.PATH, help="Default: FILE itself.")
+_target = click.option(
+    "-o", "--output", "target", type=options.TARGET, help="Default: FILE itself."
+)
 
 
 def _write(output: Output, old: "Harness", new: "Harness", target: Path) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="Exit 1 below this, like 0.9 (for success) or pair=0.8. May be repeated.",
 )
-@click.option("--junit", type=options.PATH, help="Write JUnit XML here.")
+@click.option("--junit", type=options.TARGET, help="Write JUnit XML here.")
 @click.option("--patch", type=options.PATH, help="Test whether FILE with this patch beats FILE.")
 @options.keep_files
 @click.option("--learn", is_flag=True, help="Add what the batch noted to the experience.")

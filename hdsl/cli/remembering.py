@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hdsl.cli import options
+from hdsl.cli.help import group, named
 from hdsl.cli.inputs import load
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import write_text
@@ -62,6 +63,4 @@ def import_(output: Output, file: Path, text: Path, replacing: bool) -> int:
     return 0
 
 
-memory = click.Group(
-    "memory", {"export": export, "import": import_}, help="Export or import experience."
-)
+memory = group("memory", "Export or import experience.", export, named("import", import_))

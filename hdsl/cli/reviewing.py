@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from hdsl.cli import options
+from hdsl.cli.help import group, named
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import (
     Diagnostic,
@@ -152,9 +153,10 @@ def merge_driver(output: Output, files: tuple[Path, ...]) -> int:
         )
 
 
-diff_driver.hidden = merge_driver.hidden = True
-git = click.Group(
+git = group(
     "git",
-    {"install": install, "diff": diff_driver, "merge": merge_driver},
-    help="Set git up for harnesses.",
+    "Set git up for harnesses.",
+    install,
+    named("diff", diff_driver, hidden=True),
+    named("merge", merge_driver, hidden=True),
 )

@@ -10,6 +10,7 @@ from hdsl.api.session import Receipt
 from hdsl.cli.output import Output
 from hdsl.cli.views import brief, show_changes
 from hdsl.evolve.evolution import Evolution
+from hdsl.models.model import short_name
 from hdsl.models.notation import spell_call
 from hdsl.probe.results import METRICS, Results
 from hdsl.probe.statistics import compare
@@ -28,7 +29,7 @@ def show_probe(
     several_models = len(probed.arms) > 1 + compared
     arms, documents = dict[str, Results](), list[JsonObject]()
     for arm, results in probed.arms:
-        file, model = arm.harness.document.source.name, arm.model.name.partition(" at ")[0]
+        file, model = arm.harness.document.source.name, short_name(arm.model.name)
         label = f"{file}, {model}" if several_models else file
         arms[label + "'" * (label in arms)] = results
         documents.append({"harness": file, "model": model, **_summary(results, trials)})

@@ -15,7 +15,7 @@ from hdsl.cli.output import Output, plain_command
 @options.state
 @options.context
 @click.option("--request", metavar="TEXT", help="The user's message, for rules that read it.")
-@click.option("--log", type=options.PATH, help="Add the session to this JSON Lines log.")
+@click.option("--log", type=options.TARGET, help="Add the session to this JSON Lines log.")
 @click.option("--sandbox", type=options.SANDBOXES, help="Confine the tools, as a probe does.")
 def serve(
     output: Output,
@@ -34,10 +34,8 @@ def serve(
     from hdsl.api.settings import Settings
     from hdsl.cli.terminal import Terminal
 
-    harness, opening = (
-        load(output, file),
-        Opening(request, read_object(state), read_object(context)),
-    )
+    harness = load(output, file)
+    opening = Opening(request, read_object(state), read_object(context))
     wait(
         serve(
             harness,

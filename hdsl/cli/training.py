@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hdsl.cli import options
+from hdsl.cli.help import group
 from hdsl.cli.inputs import prepare, wait
 from hdsl.cli.output import Output, command
-from hdsl.diagnostics import InputError, write_text
+from hdsl.diagnostics import write_text
 
 if TYPE_CHECKING:
     from hdsl.train.regimen import Regimen
@@ -32,7 +33,7 @@ _adapter = click.option(
     "-o",
     "--output",
     "target",
-    type=options.PATH,
+    type=options.TARGET,
     required=True,
     help="The JSON Lines file to write.",
 )
@@ -114,8 +115,6 @@ def grpo(output: Output, file: Path, tasks: Path, folder: Path, **flags: Any) ->
 
     regimen = _read_regimen(GRPO, flags)
     harness, settings = prepare(output, file, flags)
-    if settings.other_models:
-        raise InputError("train takes one --model")
     listed = read_tasks(tasks, settings.progress.warn)
     history, receipt = wait(training.grpo(harness, listed, settings, regimen, folder))
     output.line(f"Run it with --model local:{folder}. `hdsl report {receipt.run}` has the curves.")
@@ -129,4 +128,4 @@ def _read_regimen(usual: "Regimen", flags: dict[str, Any]) -> "Regimen":
     return replace(usual, **{name: value for name, value in given.items() if value is not None})
 
 
-train = click.Group("train", {"sft": sft, "grpo": grpo}, help="Train a policy under a harness.")
+train = group("train", "Train a policy under a harness.", sft, grpo)

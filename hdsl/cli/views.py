@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from hdsl.cli.output import Output
 from hdsl.edit.diff import Change, authority
 from hdsl.events import Aided, Called, Event, Note
-from hdsl.models.notation import spell_call
 from hdsl.review.changes import HEADINGS, body, example, title
+from hdsl.runtime.transcripts import spell_event
 from hdsl.wire.data import to_text
 
 _AUTHORITY_COLOURS = {"same": None, "tighter": "cyan", "unknown": "yellow", "looser": "yellow"}
@@ -40,10 +40,9 @@ def show_changes(output: Output, changes: Sequence[tuple[Change, str]]) -> None:
 
 def show_event(output: Output, event: Event) -> None:
     if isinstance(event, Called | Aided):
-        args = event.args if isinstance(event.args, dict) else {"text": event.args}
         outcome = to_text(event.result) if event.error is None else f"error: {event.error}"
         if isinstance(event, Called) and event.verdict == "denied":
             outcome = f"denied by {event.rule}: {event.error}"
-        output.aside(f"{brief(spell_call(event.tool, args))}\n  {brief(outcome)}", dim=True)
+        output.aside(f"{brief(spell_event(event))}\n  {brief(outcome)}", dim=True)
     elif isinstance(event, Note) and event.rule.startswith("model."):
         output.aside(f"warning: {event.text}", fg="yellow")

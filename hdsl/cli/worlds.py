@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hdsl.cli import options
+from hdsl.cli.help import group
 from hdsl.cli.inputs import load, prepare, read_object, read_search, read_settings, wait
 from hdsl.cli.output import Output, command
-from hdsl.diagnostics import InputError, write_text
+from hdsl.diagnostics import InputError, check_empty, make_folder, write_text
 from hdsl.wire.data import JsonObject, encodable
 
 if TYPE_CHECKING:
@@ -57,8 +58,7 @@ def new(
 
     if sum(map(bool, (theme, tables, harness))) != 1 or bool(harness) != bool(state):
         raise InputError("give one of --theme, --table, or --harness with --state")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: it must be a new or empty folder")
+    check_empty(folder)
     settings = read_settings(output, flags)
     if theme:
         world = wait(worlds.from_theme(encodable(theme), settings, count, seed))
@@ -84,10 +84,7 @@ def _write(world: "NewWorld", folder: Path) -> list[str]:
     if world.blueprint:
         state = json.dumps(world.blueprint.state, indent=2, ensure_ascii=False) + "\n"
         files = world.blueprint.files | {"state.json": state} | files
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot create it: {error.strerror}") from None
+    make_folder(folder)
     for name, text in files.items():
         write_text(folder / name, text)
     return [str(folder / name) for name in files]
@@ -106,7 +103,7 @@ def _show_rejected(output: Output, rejected: list[JsonObject]) -> None:
 @options.harness
 @options.tasks
 @click.option(
-    "-o", "--output", "target", type=options.PATH, required=True, help="The task file to write."
+    "-o", "--output", "target", type=options.TARGET, required=True, help="The task file to write."
 )
 @click.option(
     "--each", type=click.IntRange(1), default=1, metavar="N", help="Pairs for a task. Default: 1."
@@ -165,8 +162,4 @@ def check(output: Output, file: Path, tasks: Path, **flags: Any) -> int:
     return int(bool(rejected))
 
 
-world = click.Group(
-    "world",
-    {"new": new, "pair": pair, "check": check},
-    help="Make environments and act/abstain pairs.",
-)
+world = group("world", "Make environments and act/abstain pairs.", new, pair, check)

@@ -92,11 +92,9 @@ def _review(checks: list[str]) -> Aid:
     return _aid(
         "review",
         "Get a permit for one consequential call. List what must hold for it to be right, each "
-        "with "
-        "the numbers of the observations that show it; 0 is the user's request. Proceed only if "
-        "all "
-        "are satisfied, investigate if one is unknown, abstain if one is blocked. Then make that "
-        "exact call at once." + "".join(f"\n- Check: {check}" for check in checks),
+        "with the numbers of the observations that show it; 0 is the user's request. Proceed only "
+        "if all are satisfied, investigate if one is unknown, abstain if one is blocked. Then make "
+        "that exact call at once." + "".join(f"\n- Check: {check}" for check in checks),
         tool=_TEXT,
         args={"type": "object", "properties": {}, "additionalProperties": True},
         conditions={"type": "array", "items": condition, "minItems": max(1, len(checks))},

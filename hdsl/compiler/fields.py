@@ -8,7 +8,7 @@ from typing import Any
 from hdsl.compiler.resolver import Lets
 from hdsl.compiler.values import ALWAYS_VISIBLE, Context, FieldReader
 from hdsl.compiler.vocabulary.specs import BlockSpec
-from hdsl.diagnostics import InputError, Span, read_source
+from hdsl.diagnostics import InputError, Span, read_text
 from hdsl.expr.evaluator import Formula
 from hdsl.syntax.expressions import Constant
 from hdsl.syntax.tree import Block, Field, TreePath
@@ -95,7 +95,7 @@ class Fields:
         """What the block's `file` holds."""
         try:
             if (file := self.get("file")) is not None:
-                text = read_source(folder / file).text.removeprefix("\ufeff").replace("\r\n", "\n")
+                text = read_text(folder / file)
                 return self.context.included.setdefault((*self.path, "file"), text)
         except InputError as error:
             self.error("file", "source", str(error))

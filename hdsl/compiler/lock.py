@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hdsl.compiler.schemas import read_tool
-from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.diagnostics import InputError, check_version, read_text, write_text
 from hdsl.plan import Source
 from hdsl.wire.data import parse_json
 from hdsl.wire.terms import ToolSpec
@@ -38,9 +38,8 @@ def read_lock(folder: Path) -> dict[str, Locked]:
     if not (path := folder / NAME).exists():
         return {}
     try:
-        data = parse_json(read_source(path, megabytes=64).text.removeprefix("\ufeff"))
-        if data["version"] != VERSION:
-            raise InputError(f"{path}: written by a newer hdsl (format {data['version']})")
+        data = parse_json(read_text(path, megabytes=64))
+        check_version(path, data["version"], VERSION)
         return {
             key: Locked(
                 {tool.name: tool for tool in map(read_tool, entry["tools"])}, entry["digest"]

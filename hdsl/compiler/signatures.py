@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hdsl.compiler.hints import Hints, names_in, record
-from hdsl.diagnostics import InputError, read_source
+from hdsl.diagnostics import InputError, read_text
 from hdsl.wire.terms import Code, ToolSpec
 
 _ARGUMENT_DOC = re.compile(r"^[ \t]*(?::param +)?(\w+)(?: \([^)\n]*\))?: +(.+)$", re.MULTILINE)
@@ -49,7 +49,7 @@ def parse_python(text: str, place: str) -> ast.Module:
 
 
 def _parse(path: Path) -> tuple[str, ast.Module]:
-    text = read_source(path).text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = read_text(path)
     return text, parse_python(text, str(path))
 
 

@@ -10,9 +10,8 @@ from hdsl.compiler.fields import Fields
 from hdsl.compiler.lock import key_of, read_lock
 from hdsl.compiler.schemas import read_tool
 from hdsl.compiler.signatures import read_python
-from hdsl.diagnostics import InputError, read_json_lines, read_source
+from hdsl.diagnostics import InputError, check_version, read_json, read_json_lines
 from hdsl.plan import Recorded, Server, Source, digest, fingerprint
-from hdsl.wire.data import parse_json
 from hdsl.wire.files import stays_inside
 from hdsl.wire.terms import ToolSpec
 
@@ -79,7 +78,7 @@ def python_source(name: str, file: str, folder: Path) -> Offer:
 def _schema_source(name: str, file: str, folder: Path) -> Offer:
     path = folder / file
     try:
-        listed = parse_json(read_source(path).text.removeprefix("\ufeff"))
+        listed = read_json(path)
         if not isinstance(listed, list):
             raise ValueError("expected a list of tools")
         tools = {spec.name: spec for spec in map(read_tool, listed)}
@@ -112,8 +111,7 @@ def _with_recording(offer: Offer, block: Fields, folder: Path) -> Offer:
         return offer
     calls = []
     for place, row in read_json_lines(folder / file, "a recorded call", megabytes=64):
-        if row.get("version", 1) != 1:
-            raise InputError(f"{place}: written by a newer hdsl (format {row['version']})")
+        check_version(place, row.get("version"), 1)
         tool, args, error = row.get("tool"), row.get("args"), row.get("error")
         if not (isinstance(tool, str) and isinstance(args, dict) and isinstance(error, str | None)):
             raise InputError(f"{place}: it needs `tool`, `args`, and `result` or a text `error`")

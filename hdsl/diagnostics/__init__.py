@@ -2,10 +2,15 @@
 
 from hdsl.diagnostics.files import (
     append_text,
+    check_empty,
+    check_version,
+    make_folder,
     read_json,
     read_json_lines,
     read_json_object,
     read_source,
+    read_text,
+    replacing,
     write_text,
 )
 from hdsl.diagnostics.problems import (
@@ -33,11 +38,16 @@ __all__ = [
     "Source",
     "Span",
     "append_text",
+    "check_empty",
+    "check_version",
     "closest",
     "did_you_mean",
+    "make_folder",
     "read_json",
     "read_json_lines",
     "read_json_object",
     "read_source",
+    "read_text",
+    "replacing",
     "write_text",
 ]

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,14 @@ def read_source(path: Path, *, megabytes: int = 4) -> Source:
         raise InputError(f"{path}:{line}: not valid UTF-8; save it as UTF-8") from None
 
 
+def read_text(path: Path, *, megabytes: int = 4) -> str:
+    """With no BOM, and with plain line ends."""
+    return read_source(path, megabytes=megabytes).text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
 def read_json(path: Path, *, megabytes: int = 4) -> Json:
     try:
-        return parse_json(read_source(path, megabytes=megabytes).text.removeprefix("\ufeff"))
+        return parse_json(read_text(path, megabytes=megabytes))
     except ValueError as error:
         raise InputError(f"{path}: not JSON: {error}") from None
 
@@ -86,21 +92,27 @@ def _lines(path: Path, megabytes: int | None) -> Iterator[str]:
 
 def write_text(path: Path, text: str) -> None:
     """Replaces the file in one step, so that a failed write loses nothing."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
-        if target.exists() and not target.is_file():  # A device or a pipe must stay what it is.
+        if path.exists() and not path.is_file():  # A device or a pipe must stay what it is.
             path.write_bytes(text.encode())
             return
-        try:
+        with replacing(path.resolve()) as draft:
             draft.write_bytes(text.encode())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the target's place in one step."""
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def append_text(path: Path, text: str) -> None:
@@ -113,3 +125,25 @@ def append_text(path: Path, text: str) -> None:
             file.write(text.encode())
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot create it: {error.strerror}") from None
+
+
+def check_empty(folder: Path, help: str = "") -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: it must be a new or empty folder{help}")
+
+
+def check_version(place: object, found: Json, readable: int) -> None:
+    """None stands for a file that does not say."""
+    if found not in (None, readable):
+        is_newer = isinstance(found, int) and found > readable
+        cause = "written by a newer hdsl" if is_newer else "unknown `version`"
+        raise InputError(
+            f"{place}: {cause} (format {json.dumps(found)}; this one reads {readable})"
+        )

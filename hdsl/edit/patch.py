@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from hdsl.diagnostics import InputError, read_source
+from hdsl.diagnostics import InputError, check_version, read_json_object
 from hdsl.edit import operators
 from hdsl.edit.diff import Change
 from hdsl.edit.operators import EditError
@@ -16,7 +16,7 @@ from hdsl.syntax import tree
 from hdsl.syntax.formatter import value_span
 from hdsl.syntax.parser import parse_expression
 from hdsl.syntax.tree import Block, Document, TreePath, parse_path, spell_name, spell_path
-from hdsl.wire.data import JsonObject, parse_json
+from hdsl.wire.data import JsonObject
 
 SCHEMA = bundled("grammar/patch.schema.json")
 
@@ -90,22 +90,15 @@ def schema() -> str:
 
 
 def read_patch(path: Path) -> Patch:
+    data = read_json_object(path, megabytes=16)
+    check_version(path, data.get("version"), 1)
     try:
-        data = parse_json(read_source(path, megabytes=16).text.removeprefix("\ufeff"))
-        if (
-            isinstance(data, dict)
-            and isinstance(version := data.get("version"), int)
-            and version > 1
-        ):
-            raise InputError(f"{path}: written by a newer hdsl (format {version})")
         return Patch.model_validate(data)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
             f"{path}: `{'.'.join(map(str, problem['loc'])) or 'the patch'}`: {problem['msg']}"
         ) from None
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON: {error}") from None
 
 
 def patch_of(

@@ -12,6 +12,7 @@ from hdsl.evolve.racing import prune
 from hdsl.evolve.state_graph import state_graph
 from hdsl.induce.cast import Cast
 from hdsl.models.journal import JournalledModel
+from hdsl.models.model import short_name
 from hdsl.plan import digest
 from hdsl.probe.results import Results
 from hdsl.probe.statistics import Comparison
@@ -92,7 +93,7 @@ async def run_evolution(
                 tested[1],
             )
         for model in other_models:
-            name = model.name.partition(" at ")[0]
+            name = short_name(model.name)
             before, after = (replace(each, policy=model) for each in (engine.start, chosen))
             transfers[name] = await _test(engine, before, after, f"Test under {name}")
     edits = explained_changes(engine.start.harness, chosen)

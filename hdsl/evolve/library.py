@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_source, write_text
+from hdsl.diagnostics import InputError, make_folder, read_source, write_text
 from hdsl.edit.operators import Add, Remove, Set
 from hdsl.edit.patch import AddEdit, Patch, PatchEdit, RemoveEdit, SetEdit, read_patch
 from hdsl.induce.proposals import Proposal
@@ -59,10 +59,7 @@ class Library:
             patch = Patch(version=1, edits=list(map(_edit, lesson.proposals))).to_text()
             name = "".join(c for c in lesson.proposals[0].path[-1] if c.isalnum() or c == "_")
             home = folder / f"{name[:40]}-{digest(patch)[:6]}"
-            try:
-                home.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"{home}: cannot create it: {error.strerror}") from None
+            make_folder(home)
             # The last of these makes it a lesson, so a crash leaves no half of one.
             for file, text in (
                 (_EDITS, patch),

@@ -117,10 +117,8 @@ def _blockers(writer: Writer, place: _Place) -> Iterator[Blocker]:
             solves = frozenset(
                 m.case.task.id for n, m in enumerate(place.stop) if tried.stop >> n & 1
             )
-            formula, reads = (
-                writer.formula(condition.text, lets),
-                frozenset(place.reads[n] for n in used),
-            )
+            formula = writer.formula(condition.text, lets)
+            reads = frozenset(place.reads[n] for n in used)
             yield Blocker(
                 place.when,
                 (place.tool,),

@@ -101,10 +101,8 @@ def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
         fits = not Validator(tool.parameters).problem(step.args) if tool else plan.task_tools
         return fits and all(map(is_identifier, (step.tool, *step.args)))
 
-    mask, quoted = (
-        Mask(plan.redactions),
-        [case.task.request, [step.args for step in steps], _answer(case)],
-    )
+    mask = Mask(plan.redactions)
+    quoted = [case.task.request, [step.args for step in steps], _answer(case)]
     mask.value([case.task.context, case.task.state])
     if mask.value(quoted) != quoted:  # A harness goes into git, and to proposers.
         return False

@@ -254,10 +254,8 @@ def _proposals(
         require = one_line(_negated(condition))
         if first.lets or not writer.already_requires(require):
             groups = {group for e, s in uses for group in e.support(s.holds & e.bad or e.good)}
-            bad, good = (
-                f"{tally.bad_stopped} of {tally.bad}",
-                f"{tally.good_stopped} of {tally.good}",
-            )
+            bad = f"{tally.bad_stopped} of {tally.bad}"
+            good = f"{tally.good_stopped} of {tally.good}"
             why = f"it stops {bad} bad writes and {good} others, in {counted(len(groups), 'group')}"
             lets = {f"let {name}": text for name, text in first.lets.items()}
             say = quote(f"This is not allowed when {first.condition.words}.")

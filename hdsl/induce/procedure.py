@@ -65,10 +65,8 @@ def _edges(
     kin = [other for known, other in routes if own is not None and family(known) == own]
     everyone = [other for _, other in routes]
     for place, tool in enumerate(route):
-        is_write, earlier = (
-            plan.tools[tool].writes,
-            [f"seen({spell_name(t)})" for t in route[:place][-1:]],
-        )
+        is_write = plan.tools[tool].writes
+        earlier = [f"seen({spell_name(t)})" for t in route[:place][-1:]]
         # A read is due once, even if it fails. A write is due until one succeeds.
         due = (
             f"len(attempts({spell_name(tool)})) == 0"

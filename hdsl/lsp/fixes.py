@@ -53,10 +53,8 @@ def _of_syntax(draft: Draft, problem: Diagnostic) -> Iterator[Fix]:
     blocks = [document.root, *(block for _, block in document.root.descendants())]
     for block in reversed(blocks) if text.startswith("{", start) else ():
         if isinstance(block, Block) and block.span.end == block.inside.end:
-            end, indent = (
-                len(text[: block.span.end].rstrip()),
-                indent_at(document, block.span.start),
-            )
+            end = len(text[: block.span.end].rstrip())
+            indent = indent_at(document, block.span.start)
             yield (
                 f"Close `{block.name}`",
                 _with(draft, Span(end, end), f"{document.newline}{indent}}}"),

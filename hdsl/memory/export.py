@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from hdsl.diagnostics import InputError, read_json_lines
+from hdsl.diagnostics import InputError, check_version, read_json_lines
 from hdsl.memory.experience import VERSION, Entry
 
 
@@ -19,8 +19,7 @@ def export(entries: Iterable[Entry]) -> str:
 def read_export(path: Path) -> list[Entry]:
     entries, reader = [], TypeAdapter(Entry)
     for place, row in read_json_lines(path, "an entry", megabytes=64):
-        if (version := row.get("version", VERSION)) != VERSION:
-            raise InputError(f"{place}: written by a newer hdsl (format {version})")
+        check_version(place, row.get("version"), VERSION)
         try:
             entries.append(entry := reader.validate_python(row))
         except ValidationError as error:

@@ -55,6 +55,11 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
+def short_name(name: str) -> str:
+    """Without its endpoint."""
+    return name.partition(" at ")[0]
+
+
 Failure = Literal["transient", "unreachable", "fatal", "rejected", "context"]
 """The first two are retried. `fatal`, and `unreachable` once it persists, end every later call.
 `rejected` and `context` concern one request, and `context` is the harness's own doing."""

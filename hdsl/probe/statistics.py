@@ -41,10 +41,8 @@ def _interval(passes: Counter[str], sizes: Counter[str]) -> tuple[float, float]:
     if spread := sum((passes[group] - rate * size) ** 2 for group, size in sizes.items()):
         variance = spread / total**2 * groups / max(1, groups - 1)
         n = min(total, max(groups, rate * (1 - rate) / variance))
-    centre, reach = (
-        rate + _Z**2 / (2 * n),
-        _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n * n)),
-    )
+    centre = rate + _Z**2 / (2 * n)
+    reach = _Z * math.sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n * n))
     return max(0, (centre - reach) / (1 + _Z**2 / n)), min(1, (centre + reach) / (1 + _Z**2 / n))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from hdsl.diagnostics import InputError, closest, did_you_mean, read_json_lines
+from hdsl.diagnostics import InputError, check_version, closest, did_you_mean, read_json_lines
 from hdsl.probe.tasks import Expectation, Reply, Task, TaskWorld, UserScript, Write
 from hdsl.runtime.scene import Fault
 from hdsl.wire.data import Json
@@ -57,6 +57,7 @@ def tasks_text(tasks: Iterable[Task], folder: Path) -> str:
 
 
 def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:
+    check_version(place, data.get("version"), 1)
     _check_keys(data, place)
     try:
         given = {key: value for key, value in data.items() if value is not None}

@@ -7,7 +7,9 @@ from itertools import islice
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hdsl.diagnostics.text import plain
+from hdsl.models.model import short_name
 from hdsl.models.notation import spell_call
+from hdsl.plan import META_ACTIONS
 from hdsl.review.drawing import draw
 from hdsl.review.evidence import Evidence
 from hdsl.runtime.transcripts import transcript
@@ -16,12 +18,12 @@ from hdsl.wire.data import Json, JsonObject
 
 MOST_TASKS, MOST_EFFECTS = 200, 50
 _LONGEST_LINE = 2000
-_CURVES = {
+_CURVES: dict[str, str] = {
     "reward": "Reward",
     "success": "Success",
     "steps": "Steps",
     "entries": "Entries in the store",
-    **{kind: f"Calls to {kind}" for kind in ("track", "commit", "recall", "note")},
+    **{kind: f"Calls to {kind}" for kind in META_ACTIONS},
 }
 
 
@@ -44,7 +46,7 @@ def report(run: Run) -> str:
         _point(
             run,
             evidence,
-            f"{model.partition(' at ')[0]}",
+            short_name(model),
             [s for s in evidence.passed if s[:2] == (harness, model)],
             None,
             0,

@@ -60,10 +60,8 @@ class Advisor(Cast):
         self._consultant, self._with_induction = consultant, with_induction
 
     async def propose(self, dossier: Dossier) -> list[Proposal]:
-        given, cases = (
-            await super().propose(dossier) if self._with_induction else [],
-            await scouted(dossier),
-        )
+        given = await super().propose(dossier) if self._with_induction else []
+        cases = await scouted(dossier)
         failures = exhibits.varied_failures(cases, _FAILURES_SHOWN, dossier.rng)
         evidence = {
             "overview": exhibits.overview(cases),
@@ -90,10 +88,8 @@ class Advisor(Cast):
         return await write_edits(self._consultant, "extract", dossier, evidence, kinds, given)
 
     async def vary(self, dossier: Dossier) -> list[Proposal]:
-        given, plan = (
-            await super().vary(dossier) if self._with_induction else [],
-            dossier.harness.plan,
-        )
+        given = await super().vary(dossier) if self._with_induction else []
+        plan = dossier.harness.plan
         evidence = {
             "attempts": exhibits.numbered(
                 "Attempt", (exhibits.story(plan, t) for t in dossier.attempts)
@@ -123,10 +119,8 @@ class Advisor(Cast):
     async def compose(
         self, harness: Harness, before: Sequence[Trace], trials: Sequence[Trial]
     ) -> Composition:
-        edits, plan = (
-            list(dict.fromkeys(p for trial in trials for p in trial.proposals)),
-            harness.plan,
-        )
+        edits = list(dict.fromkeys(p for trial in trials for p in trial.proposals))
+        plan = harness.plan
         probes = (
             "with edits "
             f"{[edits.index(p) + 1 for p in t.proposals]}\n{exhibits.story(plan, t.trace)}"

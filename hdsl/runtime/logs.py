@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_json_lines
+from hdsl.diagnostics import InputError, check_version, read_json_lines
 from hdsl.events import AgentSpoke, AnswerProposed, Called, Event, Trace, UserSpoke
 from hdsl.expr.functions import parse_time, pattern
 from hdsl.expr.values import TypeFaultError
@@ -51,6 +51,7 @@ class LogFile:
         for number, (place, data) in enumerate(
             read_json_lines(self.path, "an episode", megabytes=None)
         ):
+            check_version(place, data.get("version"), 1)
             try:
                 yield self._log(data, str(data.get("id", number)), plan, is_error)
             except ValueError as error:
@@ -59,8 +60,6 @@ class LogFile:
             raise InputError(f"{self.path}: it holds no episodes")
 
     def _log(self, data: JsonObject, id: str, plan: Plan, is_error: Callable[[str], object]) -> Log:
-        if _given(data, "version", int, 1) != 1:
-            raise ValueError(f"written by a newer hdsl (format {data['version']})")
         if not isinstance(messages := data.get("messages"), list):
             raise ValueError("`messages` must be a list of messages in OpenAI's chat form")
         events = _events(messages, plan, is_error)

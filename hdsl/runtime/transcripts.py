@@ -27,6 +27,10 @@ def transcript(trace: Trace) -> Iterator[tuple[str, str]]:
     yield ending.outcome, " ".join(filter(None, [ending.rule and f"({ending.rule})", told(ending)]))
 
 
+def spell_event(call: Called | Aided) -> str:
+    return spell_call(call.tool, call.args if isinstance(call.args, dict) else {"text": call.args})
+
+
 def _lines(event: Event) -> Iterator[tuple[str, str]]:
     match event:
         case UserSpoke(text=text):
@@ -38,12 +42,7 @@ def _lines(event: Event) -> Iterator[tuple[str, str]]:
         case ModelReplied(purpose="plan" | "reflect" | "summary" as purpose, completion=reply):
             yield purpose, reply.message.text
         case Called() | Aided():
-            yield (
-                "call",
-                spell_call(
-                    event.tool, event.args if isinstance(event.args, dict) else {"text": event.args}
-                ),
-            )
+            yield "call", spell_event(event)
             if isinstance(event, Called) and event.verdict == "denied":
                 yield "denied", f"by {event.rule}: {event.error}"
             else:

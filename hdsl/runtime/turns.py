@@ -24,8 +24,7 @@ _FOR_SUBAGENTS: tuple[AidKind, ...] = ("abstain", "load_skill", "review")
 def next_turn(episode: Episode, channel: Channel) -> Turn:
     episode.history.turn = episode.spent.turns + 1
     texts = (episode.mask.text(text).strip() for text in _sections(episode, channel))
-    examples = () if channel.subagent else tuple(_examples(episode))
-    return Turn(tuple(filter(None, texts)), tuple(offer(episode, channel)), examples)
+    return Turn(tuple(filter(None, texts)), tuple(offer(episode, channel)))
 
 
 def offer(episode: Episode, channel: Channel) -> dict[str, ToolSpec]:
@@ -66,7 +65,8 @@ def model_request(
     )
     if asked.purpose != "act":
         return replace(request, messages=_with_signatures(asked.messages, tools))
-    request = replace(request, tools=tools, examples=asked.examples)
+    examples = () if channel.subagent else tuple(_examples(episode))
+    request = replace(request, tools=tools, examples=examples)
     if not constrained:
         return request
     viable = tuple(tool.name for tool in tools if gate.may_allow(history, tool.name))
@@ -101,6 +101,8 @@ def is_done(episode: Episode, channel: Channel) -> bool:
 def _examples(episode: Episode) -> Iterator[Example]:
     """The closest goes last, next to the request."""
     plan, mask = episode.plan, episode.mask
+    if not plan.examples:
+        return
     retriever = retriever_of(tuple(example.request for example in plan.examples))
     for position in reversed(retriever.nearest(episode.history.user_messages[0], plan.shots)):
         example = plan.examples[position]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.diagnostics import InfrastructureError, check_version
 from hdsl.wire.data import Json
 
 _PATIENCE = 60
@@ -25,8 +25,7 @@ class Database:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 (path.parent / ".gitignore").write_text("*\n")
             [found] = self._db.execute("PRAGMA user_version").fetchone()
-            if found > version:
-                raise InputError(f"{path}: written by a newer hdsl (format {found})")
+            check_version(path, found or None, version)
             if found == 0:
                 self._create(
                     f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {version};"

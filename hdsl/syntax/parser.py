@@ -69,10 +69,8 @@ def _any_word() -> re.Pattern[str]:
     def group(name: str) -> str:
         return f"(?P<{name}>{_lark().get_terminal(name).pattern.to_regexp()})"
 
-    unclosed, mark = (
-        r"""(?P<UNCLOSED>(?i:rf|fr|r|f)?["'][^\r\n]*)""",
-        r"(?P<MARK>[=!<>]=|[^\s\ufeff])",
-    )
+    unclosed = r"""(?P<UNCLOSED>(?i:rf|fr|r|f)?["'][^\r\n]*)"""
+    mark = r"(?P<MARK>[=!<>]=|[^\s\ufeff])"
     return re.compile(
         "|".join(
             [group("STRING"), unclosed, *map(group, ("COMMENT", "NAME", "NUMBER", "_END")), mark]

@@ -17,11 +17,11 @@ from mcp.types import jsonrpc_message_adapter
 
 from hdsl.diagnostics import InfrastructureError
 from hdsl.plan import Server
+from hdsl.tools.results import went_away
 from hdsl.wire.data import JsonObject
 from hdsl.wire.messages import Lost, Output, Peer, Relay
 
 START_SECONDS = 60.0
-_COMPLAINT_BYTES = 2000
 
 
 class Link(Protocol):
@@ -70,11 +70,7 @@ class DirectLink:
             yield await stack.enter_async_context(transport)
 
     def loss(self) -> Lost:
-        self._complaints.seek(
-            max(0, os.fstat(self._complaints.fileno()).st_size - _COMPLAINT_BYTES)
-        )
-        last = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return Lost("crash", f"its MCP server went away{last and '; it said: '}{last}")
+        return went_away(self._complaints)
 
 
 class Tunnel:

@@ -1,16 +1,26 @@
 """What a tool gave, as the gate takes it. Standard library only: it runs in the sandbox."""
 
 import json
+import os
+from typing import IO
 
 from hdsl.wire.data import JsonObject
 from hdsl.wire.messages import Lost, Message, Output
 
 MAX_RESULT = 1 << 20
+_COMPLAINT_BYTES = 2000
 
 
 def within_limit(output: Output) -> Message:
     size = len(json.dumps([output.result, output.error], ensure_ascii=False))
     return Lost("output") if size > MAX_RESULT else output
+
+
+def went_away(complaints: IO[bytes]) -> Lost:
+    """For an MCP server, with the last line of its standard error."""
+    complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
+    last = complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return Lost("crash", f"its MCP server went away{last and '; it said: '}{last}")
 
 
 def from_mcp(reply: JsonObject) -> Output:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from hdsl.tools.results import went_away
 from hdsl.wire.codec import MAX_LINE
 from hdsl.wire.data import JsonObject, parse_json
 from hdsl.wire.messages import Lost, Message, Output
@@ -41,9 +42,7 @@ class StdioServer:
                     self._send({"jsonrpc": "2.0", "id": heard["id"], "error": _NO_SUCH_METHOD})
         if len(self._pending) > MAX_LINE // 2:
             return Lost("output")
-        self._complaints.seek(max(0, os.fstat(self._complaints.fileno()).st_size - 2000))
-        last = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return Lost("crash", f"its MCP server went away{last and '; it said: '}{last}")
+        return went_away(self._complaints)
 
     def _send(self, message: JsonObject) -> None:
         assert self._process.stdin

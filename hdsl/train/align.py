@@ -41,10 +41,8 @@ class Aligner:
             ]
         ):
             return survivor.candidate
-        folder, source = (
-            self.home / digest(repr(slot)),
-            str(self.folders.get(parent, self.checkpoint)),
-        )
+        folder = self.home / digest(repr(slot))
+        source = str(self.folders.get(parent, self.checkpoint))
         if not find_adapter(str(folder)):  # A resumed run may have trained it already.
             await fine_tune(source, harness, episodes, self.regimen, folder, self.prober.progress)
         self.folders[policy := self.serve(folder)] = folder

@@ -11,7 +11,7 @@ from hdsl.diagnostics import InfrastructureError
 from hdsl.memory.experience import Entry, consolidate
 from hdsl.models.journal import JournalledModel
 from hdsl.models.model import Model
-from hdsl.plan import digest
+from hdsl.plan import META_ACTIONS, digest
 from hdsl.probe.exchanges import unpacked
 from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Episode
@@ -20,7 +20,7 @@ from hdsl.store.ledger import Price
 from hdsl.store.runs import Slot
 from hdsl.train.policy import Lesson, Policy
 from hdsl.train.regimen import Regimen
-from hdsl.train.reward import META_ACTIONS, Conduct, advantages
+from hdsl.train.reward import Conduct, advantages
 from hdsl.train.tokens import tokenized
 from hdsl.wire.data import JsonObject
 

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from hdsl.compiler.harness import Harness
-from hdsl.diagnostics import HdslError, InputError, write_text
+from hdsl.diagnostics import HdslError, InputError, make_folder, replacing, write_text
 from hdsl.models.local import adapters
 from hdsl.train.regimen import CHECKPOINT
 from hdsl.train.tokens import Tokens
@@ -108,10 +108,8 @@ class Policy:
 
     def save(self, folder: Path, harness: Harness) -> None:
         """Two LoRAs side by side are one of their joint rank, so it needs only the base model."""
-        weights, rank = (
-            peft.get_peft_model_state_dict(self._model, save_embedding_layers=False),
-            RANK,
-        )
+        weights = peft.get_peft_model_state_dict(self._model, save_embedding_layers=False)
+        rank = RANK
         if self._parent:
             rank += self._parent.rank
             for name, old in safetensors.torch.load_file(
@@ -183,10 +181,9 @@ def _batches(lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
 
 def _write(file: Path, write: Callable[[Path], None]) -> None:
     """In one step, so that an interruption leaves the last one whole."""
-    draft = file.with_suffix(".draft")
+    make_folder(file.parent)
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write(draft)
-        draft.replace(file)
+        with replacing(file) as draft:
+            write(draft)
     except (OSError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{file}: cannot write it: {error}") from None

@@ -8,11 +8,9 @@ from statistics import fmean, pstdev
 
 from hdsl.events import Aided, Called, Trace
 from hdsl.expr.values import frozen
-from hdsl.plan import Plan
+from hdsl.plan import META_ACTIONS, Plan
 from hdsl.probe.results import episode_json
 from hdsl.train.dataset import is_invalid
-
-META_ACTIONS = ("track", "commit", "recall", "note")
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,28 @@ JsonObject: TypeAlias = dict[str, Json]
 
 MAX_DEPTH = 64
 
-_SUSPECT = re.compile(r"\\u[dD]|NaN|Infinity|\d[eE]|\d{300}")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD]")
+
+
+def _finite(spelling: str) -> float:
+    if not math.isfinite(number := float(spelling)):
+        raise ValueError(f"{spelling[:40]} is not a JSON number")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 
 
 def parse_json(text: str | bytes, *, depth: int = MAX_DEPTH) -> Json:
     """Raises `ValueError` for what Python's parser takes but other programs would not."""
+    text = text.decode() if isinstance(text, bytes) else encodable(text)
     try:
-        text = text.decode() if isinstance(text, bytes) else text
-        # Most text is too plain to hide anything, and then needs no second look.
-        is_plain = text.isascii() and text.count("[") + text.count("{") <= depth
-        value = json.loads(text)
-        return value if is_plain and not _SUSPECT.search(text) else _checked(value, depth)
+        value = _DECODER.decode(text)
+        if text.count("[") + text.count("{") > depth:
+            _limit_depth(value, depth)
     except RecursionError:
         raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
+    return _all_encodable(value) if _ESCAPED_SURROGATE.search(text) else value
 
 
 def to_text(value: Json) -> str:
@@ -35,15 +44,19 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _checked(value: Json, depth: int) -> Json:
-    if depth < 0:
-        raise RecursionError
-    if isinstance(value, str):
-        return encodable(value)
+def _limit_depth(value: Json, depth: int) -> None:
+    """Level by level, which is several times faster than a call for each part."""
+    level = [value]
+    for _ in range(depth + 1):
+        holders = (part for part in level if type(part) is list or type(part) is dict)
+        if not (level := [i for h in holders for i in (h.values() if type(h) is dict else h)]):
+            return
+    raise RecursionError
+
+
+def _all_encodable(value: Json) -> Json:
     if isinstance(value, list):
-        return [_checked(item, depth - 1) for item in value]
+        return list(map(_all_encodable, value))
     if isinstance(value, dict):
-        return {encodable(key): _checked(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{json.dumps(value)} is not a JSON number")
-    return value
+        return {encodable(key): _all_encodable(item) for key, item in value.items()}
+    return encodable(value) if isinstance(value, str) else value

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from hdsl.wire.data import Json, JsonObject, to_text
 from hdsl.wire.files import Files
-from hdsl.wire.terms import Code, Example, Program
+from hdsl.wire.terms import Code, Program
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,6 @@ class Chat:
 class Turn:
     sections: tuple[str, ...]
     tools: tuple[str, ...]
-    examples: tuple[Example, ...]
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,6 @@ class NextTurn:
 class AskModel:
     messages: tuple[Chat, ...]
     tools: tuple[str, ...] = ()
-    examples: tuple[Example, ...] = ()
     purpose: Purpose = "act"
     """For any other, the model is told of the tools but cannot call them."""
 

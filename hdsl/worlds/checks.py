@@ -72,10 +72,8 @@ def _signs(solved: Solved, trace: Trace) -> list[Called]:
 
 
 def _refuse_if_solved(solved: Solved, twin: Task, trace: Trace) -> None:
-    made, changes = (
-        [call for call in trace.calls if call.succeeded],
-        dict(changed(twin.state, trace.state)),
-    )
+    made = [call for call in trace.calls if call.succeeded]
+    changes = dict(changed(twin.state, trace.state))
     if solved.writes:
         steps = [Step(call.tool, call.args) for call in made]
         by_calls = (

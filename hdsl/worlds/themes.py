@@ -41,10 +41,8 @@ class Author:
             nonlocal best
             if problems := misfits(_DESIGN, reply):
                 return problems
-            draft, self.dropped = (
-                replace(best, role=reply["role"], state=reply["database"], functions={}),
-                {},
-            )
+            draft = replace(best, role=reply["role"], state=reply["database"], functions={})
+            self.dropped = {}
             for tool in reply["tools"]:
                 try:
                     draft = await self._with_tool(draft, tool)
@@ -63,10 +61,8 @@ class Author:
             draft,
             functions={**draft.functions, tool["name"]: Function(tool["effect"], tool["code"])},
         )
-        world, steps = (
-            Task(id="trial", request="", state=draft.state),
-            [Step(tool["name"], tool["example"])],
-        )
+        world = Task(id="trial", request="", state=draft.state)
+        steps = [Step(tool["name"], tool["example"])]
         try:
             workshop = self.workshop.with_harness(grown.harness())
             trace = await workshop.perform(world, steps)

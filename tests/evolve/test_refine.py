@@ -56,7 +56,7 @@ def test_a_one_off_value_makes_no_rule():
 
 def test_nothing_changes_if_no_edit_can_help():
     rng = random.Random(0)
-    start = bank("# Kept as it is.")
+    start = bank("budget { turns: 4 }  # Kept as it is.")
     evolution, _ = evolve(
         start, pair_tasks(), lambda _: rng.choice(["No.", call("absent")]), jobs=1
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_json_object
+from hdsl.diagnostics import InputError, check_version, read_json_object
 from hdsl.plan import Plan, digest
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -37,8 +37,7 @@ def find_adapter(name: str) -> Adapter | None:
         return None
     config = read_json_object(folder / CONFIG)
     pairing = read_json_object(folder / PAIRING) if (folder / PAIRING).exists() else {}
-    if pairing.get("version", VERSION) != VERSION:
-        raise InputError(f"{folder}: written by a newer hdsl (format {pairing['version']})")
+    check_version(folder, pairing.get("version"), VERSION)
     unusual = ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern", "modules_to_save")
     base, rank, alpha = map(config.get, ("base_model_name_or_path", "r", "lora_alpha"))
     is_described = (

@@ -42,10 +42,8 @@ def convert_adapter(adapter: Adapter, base_config: Path, target: Path) -> None:
     """It stays apart from the base's weights, whose rounding would swallow a small update."""
     config = _read(base_config)
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    names, writer = (
-        gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]),
-        gguf.GGUFWriter(target, "llama"),
-    )
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    writer = gguf.GGUFWriter(target, "llama")
     writer.add_type(gguf.GGUFType.ADAPTER)
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, adapter.alpha)

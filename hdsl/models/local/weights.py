@@ -1,6 +1,5 @@
 """Finds a GGUF file for `local:NAME`, fetching and converting it on first use."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 from safetensors import SafetensorError
 
-from hdsl.diagnostics import InfrastructureError, InputError
+from hdsl.diagnostics import InfrastructureError, InputError, replacing
 from hdsl.models.local.adapters import Adapter
 from hdsl.models.local.convert import UnsupportedCheckpointError, convert, convert_adapter
 from hdsl.plan import digest
@@ -67,12 +66,8 @@ def _cached(key: str, make: Callable[[Path], None]) -> Path:
     """A model that is here already needs no network."""
     target = cache_folder() / f"{digest(key)}.gguf"
     if not target.exists():
-        draft = target.with_suffix(f".{os.getpid()}")
-        try:
+        with replacing(target) as draft:
             make(draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     return target
 
 

@@ -47,11 +47,10 @@ def changes(tree: Files) -> Files:
         for path in (Path(folder, name) for name in sorted(names)):
             if len(found) > len(tree) + _MOST_FILES:
                 return found
-            if (
-                content := _read(
-                    path, _MOST_BYTES + len(tree.get(name := str(path.relative_to(WORK))) or "")
-                )
-            ) is None:
+            content = _read(
+                path, _MOST_BYTES + len(tree.get(name := str(path.relative_to(WORK))) or "")
+            )
+            if content is None:
                 continue
             if content == tree.get(name):
                 del found[name]

@@ -31,7 +31,7 @@ from hdsl.wire.data import JsonObject, encodable, to_text
 from hdsl.wire.messages import Feedback
 from hdsl.wire.terms import ToolSpec
 
-USER_KEY = "hdsl/user"
+_USER_KEY = "hdsl/user"
 """In a call's `_meta`, which the client's program writes and its model cannot."""
 _NOTHING_TO_FILL_IN = {"type": "object", "properties": {}}
 _DIALOGUE = {"request", "user_said", "messages", "mentioned", "fit", "grounding"}
@@ -64,7 +64,7 @@ async def serve(
     if opening.request is None and (deaf := list(_reading_dialogue(harness.plan))):
         settings.progress.warn(
             f"{', '.join(deaf)} would read the user's words, which MCP does not carry; "
-            f"give them with --request, or as `{USER_KEY}` in a call's `_meta`"
+            f"give them with --request, or as `{_USER_KEY}` in a call's `_meta`"
         )
     gateway = _Gateway()
     scene = Scene(
@@ -170,7 +170,7 @@ class _Gateway:
         )
 
     async def _through(self, params: types.CallToolRequestParams) -> Feedback:
-        visit, said = self.visit, dict(params.meta or {}).get(USER_KEY)
+        visit, said = self.visit, dict(params.meta or {}).get(_USER_KEY)
         if isinstance(said, str) and not params.input_responses:
             self._unheard.append(said)
         try:

@@ -129,7 +129,10 @@ def pair(output: Output, file: Path, tasks: Path, target: Path, each: int, **fla
         write_text(target, tasks_text(both, target.parent))
     for made in pairs:
         output.line(f"{made.act.pair}: {made.obstacle.reasons[0]}: {made.obstacle.why}")
-    _show_rejected(output, rejected)
+    paired = {made.source for made in pairs}
+    _show_rejected(output, [each for each in rejected if each["task"] not in paired])
+    if passed_over := sum(each["task"] in paired for each in rejected):
+        output.line(f"{passed_over} other obstacles were tried and rejected; --json lists them.")
     output.line(f"Wrote {len(pairs)} pairs to {target}." if pairs else "No pair could be made.")
     output.document({"pairs": [made.to_json() for made in pairs], "rejected": rejected})
     return int(not pairs)

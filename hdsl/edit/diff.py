@@ -100,13 +100,9 @@ def _topic(change: Change, old: Harness, new: Harness) -> Topic:
         return "gate"
     if words & {"script", "plugin"}:
         return "code"
-    return (
-        "prose"
-        if words.intersection(_PROSE)
-        else "gate"
-        if words & {"guardrails", "abstention"}
-        else "other"
-    )
+    if words.intersection(_PROSE):
+        return "prose"
+    return "gate" if words & {"guardrails", "abstention"} else "other"
 
 
 def authority(changes: Sequence[Change], excused: Sequence[TreePath] = ()) -> Verdict:

@@ -142,9 +142,11 @@ def _remarks(base: Lines, ours: Lines, theirs: Lines) -> Lines:
 
 def _order(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
     """That of the side which reordered, with the other's additions after what preceded them."""
-    if [name for name in ours if name in base] == [name for name in base if name in ours] and [
-        name for name in theirs if name in base
-    ] != [name for name in base if name in theirs]:
+
+    def is_reordered(side: list[str]) -> bool:
+        return [name for name in side if name in base] != [name for name in base if name in side]
+
+    if is_reordered(theirs) and not is_reordered(ours):
         ours, theirs = theirs, ours
     order, place = list(ours), 0
     for name in theirs:

@@ -150,10 +150,8 @@ def _is_shown(plan: Plan, entry: Entry, history: History) -> bool:
 
 def _are_twins(first: Entry, second: Entry) -> bool:
     if isinstance(first, State) and isinstance(second, State):
-        return (first.moves, first.end) == (
-            second.moves,
-            second.end,
-        ) and first.enforce <= second.enforce
+        is_same_move = (first.moves, first.end) == (second.moves, second.end)
+        return is_same_move and first.enforce <= second.enforce
     if isinstance(first, Repair) and isinstance(second, Repair):
         likeness = Retriever([first.recovery, second.recovery]).similarities(first.recovery)[1]
         return likeness >= _SAME_LESSON and first.family == second.family

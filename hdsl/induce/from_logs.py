@@ -106,11 +106,8 @@ class _Evidence:
                 if self.is_precise(a.holds & b.holds, left)
             )
             double = self._best(pairs, left, len(self.suspects) + math.comb(len(plainest), 2))
-            if not (
-                best := min(
-                    filter(None, (single, double)), key=lambda found: found[0], default=None
-                )
-            ):
+            best = min(filter(None, (single, double)), key=lambda found: found[0], default=None)
+            if not best:
                 break
             chosen.append(best[1])
             left &= ~best[1].holds
@@ -171,13 +168,7 @@ def _both(first: Suspect, second: Suspect) -> Suspect:
 def induce_guards(harness: Harness, logs: Iterable[Log], seed: int) -> Induction:
     writer, writes = Writer(harness), logged_writes(Gate(harness.plan), logs)
     every = [write for listed in writes.values() for write in listed]
-    basis = (
-        "labels"
-        if any(w.log.labels for w in every)
-        else "passed"
-        if any(w.log.passed is not None for w in every)
-        else "habit"
-    )
+    basis = _basis([write.log for write in every])
 
     def is_good(write: Write) -> bool | None:
         return {
@@ -221,6 +212,12 @@ def induce_guards(harness: Harness, logs: Iterable[Log], seed: int) -> Induction
     final = list(search([]))
     fit = sum((evidence.tally(own, -1) for evidence, own, _ in final), Tally())
     return Induction(list(_proposals(writer, final)), basis, fit, estimate)
+
+
+def _basis(logs: Sequence[Log]) -> str:
+    if any(log.labels for log in logs):
+        return "labels"
+    return "passed" if any(log.passed is not None for log in logs) else "habit"
 
 
 def _habits(

@@ -12,9 +12,8 @@ from hdsl.runtime.stage import Production
 
 
 def weaknesses(arm: Arm, tasks: Sequence[Task]) -> Iterator[str]:
-    if (
-        groups := len({task.group for task in tasks if task.split == "validation"})
-    ) < FEWEST_GROUPS:
+    groups = len({task.group for task in tasks if task.split == "validation"})
+    if groups < FEWEST_GROUPS:
         yield (
             f"validation has {groups} pairs or single tasks, "
             f"and no gain can be shown on fewer than {FEWEST_GROUPS}"

@@ -28,10 +28,7 @@ def blame(document: Document, history: Iterable[tuple[str, PatchEdit]]) -> Itera
         if isinstance(edit, AddEdit | SetEdit) and (node := document.find(edit.place)):
             lines = (document.source.position(offset)[0] for offset in node.span)
             credit = Credit(next(lines), next(lines), edit, origin, _is_intact(document, edit))
-            if (
-                credit.is_intact > (edit.path in found and found[edit.path].is_intact)
-                or edit.path not in found
-            ):
+            if edit.path not in found or credit.is_intact > found[edit.path].is_intact:
                 found[edit.path] = credit
     return iter(sorted(found.values(), key=lambda credit: credit.first_line))
 

@@ -35,11 +35,8 @@ class Aligner:
             for e in survivor.results.scored
             if e.passed
         )
-        if not (
-            episodes := [
-                steps for each in passed if (steps := worth_imitating(self.prober.run, each))
-            ]
-        ):
+        episodes = [steps for each in passed if (steps := worth_imitating(self.prober.run, each))]
+        if not episodes:
             return survivor.candidate
         folder = self.home / digest(repr(slot))
         source = str(self.folders.get(parent, self.checkpoint))

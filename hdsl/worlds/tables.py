@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_json, read_source
+from hdsl.diagnostics import InputError, read_json, read_text
 from hdsl.wire.data import Json, JsonObject, parse_json
 
 MOST_ROWS = 50
@@ -62,7 +62,7 @@ def _with_id(key: str, row: JsonObject) -> JsonObject:
 
 
 def _from_csv(path: Path) -> Table:
-    text = read_source(path, megabytes=64).text.removeprefix("\ufeff")
+    text = read_text(path, megabytes=64)
     first = text.lstrip("\r\n").partition("\n")[0]
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), strict=True

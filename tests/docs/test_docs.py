@@ -3,15 +3,19 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+import tomllib
 
 import pytest
 
+import hdsl as public
 from hdsl.compiler import reference
 from hdsl.compiler.harness import load_harness
 from hdsl.probe.task_file import read_tasks
 from hdsl.runtime.stories import run_stories
 from tests.support.harnesses import ROOT, build
-from tests.support.server import completion
+from tests.support.server import calling, completion
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("grammar/*.md")])
 
@@ -37,9 +41,13 @@ def test_harnesses_compile(text):
 def test_python_runs(text, server, monkeypatch):
     shutil.copytree(ROOT / "harnesses", "harnesses")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    server.replies = [completion("Done.")]
-    exec(text, {})
-    assert server.requests
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    if "from agents" in text:  # The scripted server has neither Responses nor a use for traces.
+        monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+        text = f"import agents; agents.set_default_openai_api('chat_completions')\n{text}"
+    server.replies = [calling("get_order", customer_id="C2", order_id="A1"), completion("Done.")]
+    subprocess.run([sys.executable, "-c", text], check=True)
+    assert "the call was denied" in server.requests[1]["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize("text", examples("jsonl"))
@@ -82,3 +90,19 @@ def test_an_example_domain_compiles_and_has_enough_test_pairs(name):
     assert load_harness(folder / f"{name}.hdsl").warnings == ()
     tasks = read_tasks(folder / "tasks.jsonl", pytest.fail)
     assert len({task.pair for task in tasks if task.split == "test"}) >= 20
+
+
+def test_the_public_api_is_what_the_manual_lists():
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "gate"))
+    classes = [getattr(public, name) for name in public.__all__]
+    methods = {name for each in classes if each is not public.Compiled for name in vars(each)}
+    names = [*public.__all__, *(name for name in methods if name[0] != "_")]
+    assert [name for name in names if not re.search(rf"`[\w.]*\b{name}\b", manual)] == []
+
+
+def test_the_architecture_page_has_the_layers_that_are_enforced():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    table = (ROOT / "docs/architecture.md").read_text().split("\n## ")[2]
+    rows = re.findall(r"^\| (`[^|]*`) \|", table, re.MULTILINE)
+    assert [row.replace("`", "").replace(",", " |") for row in rows] == layers

@@ -103,9 +103,8 @@ class _Arena:
             if not working.results.headroom().total():
                 break
             proposed = await engine.ask(self.cast.propose, working.candidate, self.probes)
-            if (
-                child := engine.admit(working.candidate, proposed, working.results)
-            ) is working.candidate:
+            child = engine.admit(working.candidate, proposed, working.results)
+            if child is working.candidate:
                 break
             candidates.append(working := Entrant(child, await engine.probe(child, None, self.pool)))
         for entrant in sorted(candidates, key=lambda entrant: entrant.results.headroom().total()):

@@ -1,0 +1,105 @@
+"""The tutorial, followed to its end, and the extensions that CONTRIBUTING.md shows."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hdsl.api import evolving
+from hdsl.compiler import harness as compiling
+from hdsl.compiler.vocabulary.rules import GUARDRAILS
+from hdsl.edit.diff import authority, diff
+from tests.support.evolving import evolve
+from tests.support.harnesses import ROOT, bank
+from tests.support.pairs import hasty, pair_tasks
+from tests.support.scripted import call, play, verdicts
+from tests.support.server import calling, completion
+
+
+def blocks(page):
+    """Each with its language and its remark."""
+    return re.findall(r"^```(\w+) ?(.*)\n((?s:.*?))^```", (ROOT / page).read_text(), re.MULTILINE)
+
+
+def extension(name):
+    [code] = [
+        text for _, remark, text in blocks("CONTRIBUTING.md") if remark == f"extension={name}"
+    ]
+    exec(code, names := {})
+    return names
+
+
+def scripted_librarian(sent):
+    """It writes at once, and looks only when a denial tells it to."""
+    request, *results = (m["content"] for m in sent["messages"] if m["role"] in ("user", "tool"))
+    loan, days = re.search(r"(L\d)(?:, days (\d+))?", request).groups()
+    if results and "denied" in results[-1] and "get_loan" in results[-1]:
+        return calling("get_loan", loan_id=loan)
+    if results and not (len(results) == 2 and "denied" in results[0]):
+        return completion("Done.")
+    return (
+        calling("renew_loan", loan_id=loan, days=int(days))
+        if days
+        else calling("return_book", loan_id=loan)
+    )
+
+
+def test_the_tutorial(server):
+    server.replies = [scripted_librarian]
+    env = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "MODEL": "scripted",
+        "OPENAI_BASE_URL": server.url,
+        "DOCKER_HOST": "unix:///nowhere",
+        **{
+            f"GIT_{who}_{what}": "test"
+            for who in ("AUTHOR", "COMMITTER")
+            for what in ("NAME", "EMAIL")
+        },
+    }
+    for language, remark, text in blocks("docs/tutorial.md"):
+        if remark:
+            Path(remark.removeprefix("file=")).write_text(text)
+        elif language == "bash":
+            done = subprocess.run(["bash", "-ec", text], env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+    assert "guardrails.get_loan_first: from" in done.stdout
+    assert "guard get_loan_first" in subprocess.check_output(
+        ["git", "show", "main:desk.hdsl"], text=True
+    )
+
+
+def test_a_new_block(monkeypatch):
+    new, lower_rules = extension("block"), compiling.lower_rules
+
+    def with_forbid(harness, *rest):
+        own = map(new["lower_forbid"], harness.child("guardrails").children("forbid"))
+        return (*lower_rules(harness, *rest), *own)
+
+    monkeypatch.setitem(GUARDRAILS.blocks, "forbid", new["FORBID"])
+    monkeypatch.setattr(compiling, "lower_rules", with_forbid)
+    strict, closing = (
+        bank("guardrails { forbid never { on: close_account } }"),
+        call("close_account", account="A1"),
+    )
+    assert [verdicts(play(each, closing)) for each in (bank(), strict)] == [["allowed"], ["never"]]
+    assert authority(diff(strict, bank())) == "looser"
+
+
+@pytest.mark.parametrize("name", ["proposer", "method"])
+def test_a_new_proposer_and_a_new_method(monkeypatch, name):
+    def lazy(request):
+        return "Done." if len(request.messages) == 1 else hasty(request)
+
+    new = extension(name)
+    if name == "proposer":
+        monkeypatch.setattr(evolving, "_cast", lambda *_: new["Nagging"]())
+    else:
+        monkeypatch.setattr(evolving, "_methods", lambda *_: {"refine": new["once"]})
+    tasks = [task for task in pair_tasks(train=3, validation=6) if task["id"].endswith("act")]
+    evolution, _ = evolve(bank("budget { turns: 5 }"), [t | {"pair": None} for t in tasks], lazy)
+    assert evolution.improved
+    assert ("answer work_first" in evolution.harness.text) == (name == "proposer")

@@ -1,6 +1,7 @@
 """Finds a GGUF file for `local:NAME`, fetching and converting it on first use."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from tempfile import TemporaryDirectory
 import httpx2
 import huggingface_hub as hub
 from huggingface_hub import errors
+from huggingface_hub.utils.tqdm import disable_progress_bars
 from safetensors import SafetensorError
 
 from hdsl.diagnostics import InfrastructureError, InputError, replacing
@@ -73,6 +75,8 @@ def _cached(key: str, make: Callable[[Path], None]) -> Path:
 
 def _fetch(repo: str, file: str | None, target: Path, tell: Callable[[str], None]) -> None:
     tell(f"Fetching {repo} from Hugging Face.")
+    if not sys.stderr.isatty():
+        disable_progress_bars()
     try:
         files = (
             [file] if file else [entry.rfilename for entry in hub.model_info(repo).siblings or ()]

@@ -32,7 +32,7 @@ def new_world(name: str, outbox: Path, settings: Settings) -> worlds.NewWorld:
         relayed = replace(settings, model=Relay(name, outbox))
         return asyncio.run(worlds.from_theme(THEMES[name], relayed, TASKS, 0))
     blueprint = blueprint_of(
-        read_tables([FOLDER.parents[1] / "examples" / "tables" / f"{name}.csv"])
+        read_tables([FOLDER.parents[1] / "examples" / "tables" / f"{name}.csv"], print)
     )
     found = asyncio.run(worlds.from_tools(blueprint.harness(), blueprint.state, settings, TASKS, 0))
     return replace(found, blueprint=blueprint)

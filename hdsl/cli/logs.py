@@ -53,8 +53,8 @@ def _read(
         return stored_logs(Store(STORE).find(logs), learning)
     try:
         return LogFile(path, parse_time(now or time.time()), error_pattern).read(plan)
-    except ValueError:
-        raise InputError("--now must be ISO text, like 2026-01-31T09:00") from None
+    except ValueError as error:
+        raise InputError(f"--now: {error}") from None
 
 
 def _share(part: int, whole: int) -> str:

@@ -67,7 +67,7 @@ def new(
             worlds.from_tools(load(output, harness), read_object(state), settings, count, seed)
         )
     else:
-        blueprint = blueprint_of(read_tables(tables))
+        blueprint = blueprint_of(read_tables(tables, settings.progress.warn))
         found = wait(worlds.from_tools(blueprint.harness(), blueprint.state, settings, count, seed))
         world = replace(found, blueprint=blueprint)
     files = _write(world, folder)

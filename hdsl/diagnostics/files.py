@@ -42,8 +42,10 @@ def read_text(path: Path, *, megabytes: int = 4) -> str:
 
 
 def read_json(path: Path, *, megabytes: int = 4) -> Json:
+    if not (text := read_text(path, megabytes=megabytes)).strip():
+        raise InputError(f"{path}: it is empty")
     try:
-        return parse_json(read_text(path, megabytes=megabytes))
+        return parse_json(text)
     except ValueError as error:
         raise InputError(f"{path}: not JSON: {error}") from None
 
@@ -61,6 +63,8 @@ def read_json_lines(
     for number, line in enumerate(_lines(path, megabytes), 1):
         if line := line.removeprefix("\ufeff").strip():
             place, help = f"{path}:{number}", f"{noun} is a JSON object, one on each line"
+            if line.startswith("["):
+                raise InputError(f"{place}: this is a JSON list; {help}, as `jq -c '.[]'` writes")
             try:
                 data = parse_json(line)
             except json.JSONDecodeError as error:

@@ -65,7 +65,10 @@ def pattern(text: str) -> Any:
 def parse_time(moment: str | float) -> float:
     if not isinstance(moment, str):
         return moment
-    parsed = datetime.fromisoformat(moment)
+    try:
+        parsed = datetime.fromisoformat(moment)
+    except ValueError:
+        raise ValueError(f"{moment[:40]!r} is not an ISO time, like 2026-01-31T09:00") from None
     return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
 
 

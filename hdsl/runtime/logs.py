@@ -71,7 +71,11 @@ class LogFile:
                     f"not {key}: {to_text(label)}"
                 )
             labels[int(key)] = label == "good"
-        now = parse_time(_given(data, "now", str | int | float, self.now))
+        now = _given(data, "now", str | int | float, self.now)
+        try:
+            now = parse_time(now)
+        except ValueError as error:
+            raise ValueError(f"`now`: {error}") from None
         group = id if data.get("group") is None else to_text(data["group"])
         return Log(
             id,

@@ -1,17 +1,14 @@
 """Tables from JSON, CSV and SQLite files."""
 
-import csv
-import io
 import math
-import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
-from hdsl.diagnostics import InputError, read_json, read_text
-from hdsl.wire.data import Json, JsonObject, parse_json
+from hdsl.diagnostics import InputError, read_json
+from hdsl.wire.data import JsonObject
+from hdsl.worlds.spreadsheets import read_csv
 
 MOST_ROWS = 50
 """Each task carries the whole state, so a table is cut to this."""
@@ -19,12 +16,15 @@ MOST_ROWS = 50
 Table = list[JsonObject]
 
 
-def read_tables(paths: Sequence[Path]) -> dict[str, Table]:
+def read_tables(paths: Sequence[Path], warn: Callable[[str], None]) -> dict[str, Table]:
     tables: dict[str, Table] = {}
     for path in paths:
-        if not (found := [(name, rows[:MOST_ROWS]) for name, rows in _tables_in(path) if rows]):
+        if not (found := [(name, rows) for name, rows in _tables_in(path, warn) if rows]):
             raise InputError(f"{path}: it holds no table with rows")
         for name, rows in found:
+            if len(rows) > MOST_ROWS:
+                warn(f"{path}: only the first {MOST_ROWS} rows of `{name}` are used")
+                del rows[MOST_ROWS:]
             if any(v in (math.inf, -math.inf) for row in rows for v in row.values()):
                 raise InputError(f"{path}: `{name}` holds an infinite number, which JSON cannot")
             if tables.setdefault(name, rows) is not rows:
@@ -32,14 +32,14 @@ def read_tables(paths: Sequence[Path]) -> dict[str, Table]:
     return tables
 
 
-def _tables_in(path: Path) -> Iterator[tuple[str, Table]]:
+def _tables_in(path: Path, warn: Callable[[str], None]) -> Iterator[tuple[str, Table]]:
     suffix = path.suffix.lower()
     if suffix in (".db", ".sqlite", ".sqlite3"):
         yield from _from_sqlite(path)
     elif suffix == ".json":
         yield from _from_json(path)
     elif suffix in (".csv", ".tsv"):
-        yield path.stem, _from_csv(path)
+        yield path.stem, read_csv(path, MOST_ROWS + 1, warn)
     else:
         raise InputError(f"{path}: a table is in a .json, .csv, .tsv, .db or .sqlite file")
 
@@ -61,48 +61,6 @@ def _with_id(key: str, row: JsonObject) -> JsonObject:
     return {"id": key} | rest
 
 
-def _from_csv(path: Path) -> Table:
-    text = read_text(path, megabytes=64)
-    first = text.lstrip("\r\n").partition("\n")[0]
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(",;\t", key=first.count), strict=True
-    )
-    try:
-        lines = list(
-            islice(
-                ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells))),
-                MOST_ROWS + 1,
-            )
-        )
-    except csv.Error as error:
-        raise InputError(f"{path}:{reader.line_num}: not CSV: {error}") from None
-    while lines and all(len(cells) > 1 and not cells[-1].strip() for _, cells in lines):
-        lines = [(number, cells[:-1]) for number, cells in lines]  # A trailing separator.
-    names = [name.strip() for name in lines[0][1]] if lines else []
-    if "" in names or len(set(names)) < len(names):
-        raise InputError(f"{path}:{lines[0][0]}: the first row must give each column its own name")
-    for number, cells in lines[1:]:
-        if len(cells) != len(names):
-            raise InputError(
-                f"{path}:{number}: it has {len(cells)} cells, and the first row has {len(names)}"
-            )
-    columns = [
-        _typed([cell.strip() for cell in column])
-        for column in zip(*(c for _, c in lines[1:]), strict=True)
-    ]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _typed(cells: Sequence[str]) -> list[Json]:
-    """A column is of numbers or flags only if all its cells are. `007` is no number."""
-    filled = [cell for cell in cells if cell]
-    is_data = all(
-        re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", cell)
-        for cell in filled
-    ) or all(cell.lower() in ("true", "false") for cell in filled)
-    return [(parse_json(cell.lower()) if is_data else cell) if cell else None for cell in cells]
-
-
 def _from_sqlite(path: Path) -> Iterator[tuple[str, Table]]:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
@@ -112,7 +70,7 @@ def _from_sqlite(path: Path) -> Iterator[tuple[str, Table]]:
             )
             for (name,) in db.execute(listing).fetchall():
                 quoted = name.replace('"', '""')
-                rows = db.execute(f'SELECT * FROM "{quoted}" LIMIT ?', [MOST_ROWS])
+                rows = db.execute(f'SELECT * FROM "{quoted}" LIMIT ?', [MOST_ROWS + 1])
                 yield (
                     name,
                     [

@@ -91,3 +91,8 @@ def test_nesting_past_the_limit_is_refused():
 )
 def test_shipped_harnesses_are_formatted(path):
     assert format_document(document(path.read_text())) == path.read_text()
+
+
+def test_old_mac_line_ends_are_named():
+    with pytest.raises(InvalidHarnessError, match=r"1:7: .*lines end in CR alone"):
+        document("hdsl 1\rharness h {\r}\r")

@@ -74,7 +74,8 @@ def test_a_task_answers_approvals_and_says_no_by_default():
     ("line", "message"),
     [
         ("{'id': 1}", "not JSON"),
-        ("[]", "a task is a JSON object"),
+        ("3", "a task is a JSON object"),
+        ("[", "this is a JSON list; a task is a JSON object, one on each line"),
         ({"id": "x"}, "`request` is missing"),
         (task(0), "also used at"),
         (task(1, expects={}), "did you mean `expect`"),

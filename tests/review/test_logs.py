@@ -74,6 +74,7 @@ def test_a_failed_call_is_known_by_its_pattern():
     [
         ({}, "`messages`"),
         ({"messages": [{}]}, "needs a `role`"),
+        ({"messages": [], "now": "n/a"}, "`now`: 'n/a' is not an ISO time"),
         ({"messages": exchange(take(1)), "labels": {"1": "bad"}}, "below 1"),
     ],
 )

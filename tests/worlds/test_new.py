@@ -32,19 +32,35 @@ JAIL = ["--sandbox", "jail", "--json"]
         ("t.csv", CSV.replace("\n", ",\n").replace(",2,", ",2E+00,")),
         ("t.csv", "\ufeff\r\n" + CSV.replace("\n", "\r\n\r\n").replace(",", ";")),
         ("t.tsv", CSV.replace(",", "\t").upper().replace("CODE\tSIZE\tOPEN", "code\tsize\topen")),
+        ("t.csv", "sep=|\r\n" + CSV.replace(",", "|")),
         ("t.json", json.dumps(ROWS)),
         ("all.json", json.dumps({"t": ROWS})),
     ],
 )
 def test_ordinary_tables(name, text):
     Path(name).write_bytes(text.encode())
-    assert read_tables([Path(name)]) == {"t": ROWS}
+    assert read_tables([Path(name)], pytest.fail) == {"t": ROWS}
+
+
+@pytest.mark.parametrize(
+    ("more", "warning"),
+    [
+        ("e,n/a,x,y\n", "t.csv:6: 'n/a' is no plain number, so all of `size` stays text"),
+        ("Total,8,,\n", "t.csv:6: this row is mostly empty; if it is a total, remove it"),
+        ("e,2,x,y\n" * 47, "t.csv: only the first 50 rows of `t` are used"),
+    ],
+)
+def test_doubtful_tables(more, warning):
+    Path("t.csv").write_text("code,size,from,to\n" + "a,2,x,y\n" * 4 + more)
+    warnings = []
+    assert len(read_tables([Path("t.csv")], warnings.append)["t"]) <= 50
+    assert warnings == [warning]
 
 
 def test_sqlite():
     with closing(sqlite3.connect("s.db")) as db:
         db.executescript("""CREATE TABLE "a""b" (k, photo); INSERT INTO "a""b" VALUES (1, x'00')""")
-    assert read_tables([Path("s.db")]) == {'a"b': [{"k": 1}]}
+    assert read_tables([Path("s.db")], pytest.fail) == {'a"b': [{"k": 1}]}
 
 
 @pytest.mark.parametrize(
@@ -52,6 +68,7 @@ def test_sqlite():
     [
         ("t.csv", "a,b\n1,2\n3\n", "t.csv:3: it has 1 cells"),
         ("t.csv", "a,a\n1,2\n", "t.csv:1: the first row"),
+        ("t.csv", "Stock\na,b\n1,2\n", "t.csv:1: .* remove any title"),
         ("t.csv", "a,b\n", "no table with rows"),
         ("t.json", '{"t": 3}', "`t` must be a list"),
         ("t.db", "not a database at all", "t.db: cannot read it"),
@@ -61,12 +78,12 @@ def test_sqlite():
 def test_broken_tables(name, text, message):
     Path(name).write_text(text)
     with pytest.raises(InputError, match=message):
-        read_tables([Path(name)])
+        read_tables([Path(name)], pytest.fail)
 
 
 def test_rows_are_known_by_their_ids():
     Path("t.json").write_text(json.dumps({"a": {"K": {"id": 7}}, "b": [{"name": "x", "id": 3}]}))
-    state = blueprint_of(read_tables([Path("t.json")])).state
+    state = blueprint_of(read_tables([Path("t.json")], pytest.fail)).state
     assert state == {"a": {"K": {"own_id": 7}}, "b": {"3": {"name": "x"}}}
 
 

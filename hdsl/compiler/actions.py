@@ -79,6 +79,6 @@ def _lower_tool(tool: Fields, home: Offer | None) -> Tool | None:
 def _effect(tool: Fields) -> Effect:
     """A library's is a minimum."""
     effect: Effect = max(filter(None, (p.get("effect") for p in tool.parts)), key=EFFECTS.index)
-    if effect != tool.get("effect"):
+    if effect != tool.get("effect") and any(p.context is not tool.context for p in tool.parts):
         tool.warn("effect", "effect-raised", f"a library makes `{tool.name}` {effect}")
     return effect

@@ -110,7 +110,8 @@ def _covering(block: Fields, tools: Mapping[str, Tool] | None) -> tuple[Rule, di
         tools = None
     about = named or [tool.name for tool in (tools or {}).values() if tool.effect in effects]
     if effects and tools and not about:
-        block.warn("effect", "unused", f"no tool has this effect, so `{block.name}` never applies")
+        message = f"no tool has this effect, so `{block.name}` never applies"
+        block.warn("effect", "never-applies", message)
     given = block.all(about)
     rule = Rule(
         name=block.name,

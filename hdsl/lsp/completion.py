@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from lsprotocol.types import CompletionItemKind as Kind
@@ -17,16 +17,16 @@ from hdsl.expr.functions import FUNCTIONS
 from hdsl.expr.scope import VARIABLES
 from hdsl.lsp.draft import Draft, Place
 from hdsl.lsp.hover import of_argument, of_field, of_tool
-from hdsl.lsp.names import TOOL_SHAPES, named_blocks
+from hdsl.lsp.names import STEP_SHAPES, TOOL_SHAPES, named_blocks
 from hdsl.syntax.builder import LANGUAGE_VERSION
 from hdsl.syntax.parser import Word, parse_expression, words_of
 from hdsl.syntax.tokens import CLOSERS
 from hdsl.syntax.tree import KEYWORDS, Field, Let, spell_name
 
+_LOOK_BACK = 200
 _TYPED = re.compile(r"\w*\Z")
 _OPEN_PLACEHOLDER = re.compile(r"(?i:r?fr?)['\"](?:[^{]|\{\{|\{[^{}]*\})*\{(?!\{)([^{}]*)\Z")
 _EXPRESSIONS = (Shape.CONDITION, Shape.MESSAGE, Shape.VALUE)
-_STEPS = (Shape.STEP, Shape.STEPS)
 
 
 class Suggestion(NamedTuple):
@@ -41,7 +41,7 @@ class Suggestion(NamedTuple):
 def complete(draft: Draft, offset: int) -> tuple[Span, list[Suggestion]]:
     """The part of a word that has been typed, and what could replace it."""
     text = draft.source.text
-    typed = _TYPED.search(text, text.rfind("\n", 0, offset) + 1, offset)
+    typed = _TYPED.search(text, max(0, offset - _LOOK_BACK), offset)
     start, place = typed.start() if typed else offset, draft.place(offset)
     if (
         place
@@ -54,7 +54,7 @@ def complete(draft: Draft, offset: int) -> tuple[Span, list[Suggestion]]:
             before = placeholder and placeholder[1]
         found = iter(()) if before is None else _in_value(draft, place, before)
     else:
-        line = re.split(r"[\n;{}]", text[max(0, start - 200) : start])[-1]
+        line = re.split(r"[\n;{}]", text[max(0, start - _LOOK_BACK) : start])[-1]
         found = iter(()) if _enclosing(draft, offset) else _statements(draft, place, line.split())
     return Span(start, offset), list(found)
 
@@ -111,17 +111,18 @@ def _in_value(draft: Draft, place: Place, before: str) -> Iterator[Suggestion]:
     texts, field = [word.text for word in words], place.field
     shape = field.shape if field else Shape.VALUE
     function, argument = _open_call(words)
+    if words and words[-1].kind == "NUMBER" and words[-1].span.end == len(before):
+        return
     if texts[-1:] == ["."]:
         yield from _members(draft, place, before[_chain_start(words[:-1]) : words[-1].span.start])
     elif field and field.choices:
         yield from (Suggestion(choice, Kind.EnumMember) for choice in field.choices)
     elif field and shape is Shape.NAME:
-        yield from (
-            Suggestion(spell_name(n), Kind.Reference) for n in named_blocks(draft, field.name)
-        )
+        for path in named_blocks(draft, field.name):
+            yield Suggestion(spell_name(path[-1]), Kind.Reference)
     elif shape is Shape.FLAG:
         yield from (Suggestion(word, Kind.Constant) for word in ("true", "false"))
-    elif shape in _STEPS and function in draft.around.schemas:
+    elif function in draft.around.schemas and (shape in STEP_SHAPES or function not in FUNCTIONS):
         yield from _arguments(draft, [function] * (texts[-1] in "(,"))
     elif (
         function in FUNCTIONS
@@ -129,9 +130,9 @@ def _in_value(draft: Draft, place: Place, before: str) -> Iterator[Suggestion]:
         and argument is not None
         and texts[-1] == ","
     ):
-        yield from _arguments(draft, _named(draft, argument))
+        yield from _arguments(draft, _named(draft, place, argument))
     else:
-        naming = shape in TOOL_SHAPES + _STEPS or (
+        naming = shape in TOOL_SHAPES + STEP_SHAPES or (
             function in FUNCTIONS and FUNCTIONS[function].query and argument is None
         )
         yield from _tools(draft, draft.around.schemas if naming or shape in _EXPRESSIONS else ())
@@ -171,14 +172,31 @@ def _chain_start(words: list[Word]) -> int:
 
 
 def _members(draft: Draft, place: Place, owner: str) -> Iterator[Suggestion]:
+    loops = _loops(draft.source[place.statement.span], owner) if place.statement else ""
     with suppress(InvalidHarnessError):
-        for name, kind in (draft.type_of(parse_expression(owner), place).fields or {}).items():
+        expr = parse_expression(f"[{owner} {loops}][0]" if loops else owner)
+        for name, kind in (draft.type_of(expr, place).fields or {}).items():
             told = of_argument(draft, draft.about(place), name) * (owner == "args")
             yield Suggestion(name, Kind.Field, f"{name}: {kind}\n\n{told}".strip())
 
 
-def _named(draft: Draft, words: list[Word]) -> list[str]:
-    return [name for word in words if (name := word.text.strip("\"'")) in draft.around.schemas]
+def _loops(statement: str, owner: str) -> str:
+    """The `for x in …` that binds the owner's first name. It mostly comes after the cursor."""
+    texts = [word.text for word in words_of(statement) if word.kind not in ("COMMENT", "_END")]
+    head, depth = ["for", *(word.text for word in islice(words_of(owner), 1)), "in"], 0
+    start = next((n for n in range(len(texts)) if texts[n : n + 3] == head), len(texts))
+    for end, text in enumerate(texts[start + 1 :], start + 1):
+        depth += (text in CLOSERS) - (text in CLOSERS.values())
+        if depth < 0 or (not depth and text in ("if", "for")):
+            return " ".join(texts[start:end])
+    return " ".join(texts[start:])
+
+
+def _named(draft: Draft, place: Place, words: list[Word]) -> list[str]:
+    with suppress(InvalidHarnessError):
+        named = draft.tools_in(parse_expression(" ".join(word.text for word in words)), place)
+        return [name for name in named if name in draft.around.schemas]
+    return []
 
 
 def _arguments(draft: Draft, tools: list[str]) -> Iterator[Suggestion]:

@@ -14,7 +14,7 @@ from hdsl.compiler.report import Report
 from hdsl.compiler.resolver import Lets, Resolver
 from hdsl.compiler.sources import Offer, read_sources
 from hdsl.compiler.vocabulary import HARNESS
-from hdsl.compiler.vocabulary.specs import BlockSpec, FieldSpec
+from hdsl.compiler.vocabulary.specs import BlockSpec, FieldSpec, Shape
 from hdsl.diagnostics import Diagnostic, InvalidHarnessError, Source
 from hdsl.expr.scope import VARIABLES
 from hdsl.expr.types import Type
@@ -25,6 +25,8 @@ from hdsl.syntax.salvage import salvage
 from hdsl.syntax.tree import Block, Document, Field, Let, Statement, TreePath
 from hdsl.wire.data import JsonObject
 from hdsl.wire.terms import ToolSpec
+
+FILE_SHAPES = (Shape.FILE, Shape.FILES)
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,18 @@ class Draft:
         """Every tool of a source, with a block or not."""
         return {name: spec for offer in self.around.offers for name, spec in offer.tools.items()}
 
+    @cached_property
+    def folders(self) -> set[Path]:
+        """Where its tools and libraries are."""
+        files = (
+            self.folder / str(node.value)
+            for place in self.root.statements()
+            if place.field and place.field.shape in FILE_SHAPES
+            for node in ex.walk(value_of(place) or ex.Node())
+            if isinstance(node, ex.Constant)
+        )
+        return {self.folder, *(file.parent for file in files)}
+
     @property
     def root(self) -> Place:
         return Place(Lets(self.document.root, ()), HARNESS)
@@ -133,14 +147,14 @@ class Draft:
             return [place.block.name]
         given = {s.name: s.value for s in place.block.body if isinstance(s, Field)}
         for field in given.keys() & {"on", "after", "before"}:
-            named = named_tools(
-                self._resolver().resolve(given[field], place.lets, naming_tools=True)
-            )
-            if named:
+            if named := self.tools_in(given[field], place):
                 return named
         effects = {getattr(node, "name", "") for node in ex.walk(given.get("effect", ex.Node()))}
         tools = self.around.tools.values()
         return [tool.name for tool in tools if tool.effect in effects or "effect" not in given]
+
+    def tools_in(self, expr: ex.Expr, place: Place) -> list[str]:
+        return named_tools(self._resolver().resolve(expr, place.lets, naming_tools=True)) or []
 
     def type_of(self, expr: ex.Expr, place: Place) -> Type:
         schemas = self.around.schemas

@@ -1,10 +1,11 @@
 """Quick fixes. Each is a title, and the file's whole text after it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from hdsl.diagnostics import Diagnostic, HdslError, InvalidHarnessError, Source, Span
-from hdsl.edit.layout import indent_at
+from hdsl.edit.layout import Remarks, indent_at, open_gap
 from hdsl.edit.operators import Add, Edit, Remove, Set
 from hdsl.lsp.draft import Draft
 from hdsl.syntax.parser import parse
@@ -13,13 +14,13 @@ from hdsl.syntax.tree import Block, Field, Let, spell_name
 Fix = tuple[str, str]
 
 _OTHER_LANGUAGES = {
-    "&&": ["and"],
-    "||": ["or"],
-    "!": ["not "],
-    "=": ["==", ":"],
-    "//": ["#"],
-    "is not": ["!="],
-    "is": ["=="],
+    "&&": [" and "],
+    r"\|\|": [" or "],
+    "!": [" not "],
+    "=": [" == ", ": "],
+    "//": [" # "],
+    r"is +not\b": [" != "],
+    r"is\b(?! +not\b)": [" == "],
 }
 
 
@@ -42,13 +43,14 @@ def _with(draft: Draft, span: Span, text: str) -> str:
 
 def _of_syntax(draft: Draft, problem: Diagnostic) -> Iterator[Fix]:
     text, (start, _) = draft.source.text, problem.span
-    if written := next((word for word in _OTHER_LANGUAGES if text.startswith(word, start)), None):
-        for meant in _OTHER_LANGUAGES[written]:
-            begin = len(text[:start].rstrip(" ")) if meant == ":" else start
-            yield (
-                f"Change to `{meant.strip()}`",
-                _with(draft, Span(begin, start + len(written)), meant),
-            )
+    before = text[:start].rstrip(" ")
+    opens = before.endswith(("\n", "(", "["))
+    for written, meanings in _OTHER_LANGUAGES.items():
+        if found := re.compile(f"{written} *").match(text, start):
+            span = Span(start if opens else len(before), found.end())
+            for meant in meanings:
+                spaced = meant.lstrip() if opens else meant
+                yield f"Change to `{meant.strip()}`", _with(draft, span, spaced)
     document = draft.document
     blocks = [document.root, *(block for _, block in document.root.descendants())]
     for block in reversed(blocks) if text.startswith("{", start) else ():
@@ -69,8 +71,9 @@ def _gets_further(text: str, problem: Diagnostic) -> bool:
 
 
 def _edits(draft: Draft, problem: Diagnostic) -> Iterator[tuple[str, Edit]]:
-    if not (place := draft.place(problem.span.start)):
-        return
+    place = draft.place(problem.span.start)
+    if not place or draft.document.find(place.path) is not (place.statement or place.block):
+        return  # The path of a duplicate leads to the first of its name.
     name = draft.source[problem.span].partition("(")[0].strip("\"'")
     if problem.code in ("unknown-tool", "unknown-name") and name in draft.offered:
         block = f"tool {spell_name(name)} {{ effect: irreversible }}"
@@ -92,10 +95,11 @@ def _missing_fields(draft: Draft, problem: Diagnostic) -> Iterator[Fix]:
         or not isinstance(block := place.statement, Block)
     ):
         return
-    spec, hole = place.within(block).spec, "__value__"
+    spec, end = place.within(block).spec, len(block.body)
+    before, after = open_gap(draft.document, block, end, Remarks(), for_block=False)
     rivals = spec.one_of if block.members.keys().isdisjoint(spec.one_of) else ()
     for name, field in spec.fields.items():
         if name in rivals or (field.required and name not in block.members):
             for choice in field.choices or [""]:
-                edited = Set((*place.path, name), hole).apply(parse(draft.source))[0].source.text
-                yield f"Add `{name}: {choice or '…'}`", edited.replace(hole, choice)
+                edited = _with(draft, block.gap(end), f"{before}{name}: {choice}{after}")
+                yield f"Add `{name}: {choice or '…'}`", edited

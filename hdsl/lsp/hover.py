@@ -77,5 +77,6 @@ def _in_value(draft: Draft, place: Place, word: Word, offset: int) -> tuple[Span
                 if name in (fields := draft.type_of(owner, place).fields or {}):
                     told = of_argument(draft, draft.about(place), name) * (owner == ex.Name("args"))
                     return Span(end - len(name), end), f"{name}: {fields[name]}\n\n{told}".strip()
-    function = FUNCTIONS.get(word.text)  # A value that does not parse keeps only its names.
+    # A value that does not parse has lost its calls.
+    function = draft.source.text.startswith("(", word.span.end) and FUNCTIONS.get(word.text)
     return (word.span, f"{function.usage}\n\n{function.doc}.") if function else None

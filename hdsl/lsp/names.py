@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from hdsl.compiler.vocabulary.specs import Shape
-from hdsl.diagnostics import NOWHERE, HdslError, InputError, Source, Span, read_source
+from hdsl.diagnostics import NOWHERE, Source, Span, read_source
 from hdsl.expr.functions import FUNCTIONS
 from hdsl.expr.scope import VARIABLES
-from hdsl.lsp.draft import Draft, Place, value_of
+from hdsl.lsp.draft import FILE_SHAPES, Draft, Place, value_of
 from hdsl.syntax import expressions as ex
-from hdsl.syntax.tree import Block, Let, Statement, TreePath, is_identifier, spell_name
+from hdsl.syntax.tree import Block, Let, Statement, TreePath
 
 TOOL_SHAPES = (Shape.TOOLS, Shape.ANY_TOOLS)
+STEP_SHAPES = (Shape.STEP, Shape.STEPS)
 _WORD_SHAPES = (Shape.CHOICE, Shape.CHOICES, Shape.NAME)
+_TOOL_PATH = re.compile(r"""["']action\.(\w+)\.""")
 
 
 class Mention(NamedTuple):
@@ -22,8 +26,13 @@ class Mention(NamedTuple):
     target: TreePath
 
 
-def mentions(draft: Draft) -> Iterator[Mention]:
+@lru_cache(maxsize=1)
+def mentions(draft: Draft) -> list[Mention]:
     """Of each `let` and each named block: where it is declared, and wherever it is used."""
+    return list(_mentions(draft))
+
+
+def _mentions(draft: Draft) -> Iterator[Mention]:
     yield Mention(draft.document.root.name_span, ())
     for place in draft.root.statements():
         if isinstance(statement := place.statement, Let) or getattr(statement, "label", None):
@@ -40,26 +49,30 @@ def mention_at(draft: Draft, offset: int) -> Mention | None:
     return next((m for m in mentions(draft) if m.span.start <= offset <= m.span.end), None)
 
 
-def named_blocks(draft: Draft, field: str) -> dict[str, TreePath]:
+@lru_cache(maxsize=2)
+def named_blocks(draft: Draft, field: str) -> list[TreePath]:
     """Those that a field which holds a bare name can mean."""
     homes = {"from": ("action",), "by": ("guardrails", "abstention", "memory")}.get(field, ())
     kinds = ("source", "guard", "answer", "rule", "review", "confidence", "state")
-    return {
-        block.name: path
+    return [
+        path
         for document in (*draft.around.libraries, draft.document)
         for path, block in document.root.descendants()
         if path[0] in homes and isinstance(block, Block) and block.kind in kinds
-    }
+    ]
 
 
 def _in_words(draft: Draft, place: Place, value: ex.Expr) -> Iterator[Mention]:
-    blocks = named_blocks(draft, place.path[-1])
+    is_name = place.field and place.field.shape is Shape.NAME
+    blocks = {path[-1]: path for path in named_blocks(draft, place.path[-1])} if is_name else {}
     for node in ex.walk(value):
         match node:
             case ex.Name(name) if found := place.lets.find(name):
                 yield Mention(node.span, (*found[1].path, name))
             case ex.Name(name) | ex.Constant(str(name)) if name in blocks:
                 yield Mention(node.span, blocks[name])
+            case ex.Constant() if path := _TOOL_PATH.match(draft.source.text, *node.span):
+                yield Mention(Span(*path.span(1)), ("action", path[1]))
 
 
 def _in_expression(
@@ -68,6 +81,7 @@ def _in_expression(
     """`naming` is whether tools are expected here, so that text names them too."""
     tools, children = draft.around.schemas, list(ex.children(node))
     named: list[ex.Node] = children if naming and isinstance(node, ex.ListOf | ex.Binary) else []
+    is_step = place.field and place.field.shape in STEP_SHAPES
     match node:
         case ex.Name(name) if name not in bound:
             found = place.lets.find(name)
@@ -77,22 +91,16 @@ def _in_expression(
                 yield Mention(node.span, (*found[1].path, name))
         case ex.Constant(str(name)) if naming and name in tools:
             yield Mention(node.span, ("action", name))
-        case ex.Call(name) if (
-            name in tools and place.field and place.field.shape in (Shape.STEP, Shape.STEPS)
+        case ex.ObjectOf((ex.Entry(ex.Constant(str(name)) as key, ex.ObjectOf()),)) if (
+            is_step and name in tools
         ):
+            yield Mention(key.span, ("action", name))
+        case ex.Call(name) if name in tools and (is_step or name not in FUNCTIONS):
             yield Mention(Span(node.span.start, node.span.start + len(name)), ("action", name))
         case ex.Call(name, (first, *_)) if name in FUNCTIONS and FUNCTIONS[name].query:
             named = [first]
-        case ex.Comparison(sides) if any(getattr(side, "name", "") == "tool" for side in sides):
+        case ex.Comparison(sides) if ex.Name("tool") in sides and "tool" not in bound:
             named = [side for side in sides if not isinstance(side, ex.Name)]
-        case ex.ListOf(items) if node is value_of(place) and isinstance(place.statement, Let):
-            named = (
-                children
-                if all(
-                    getattr(i, "value", None) in [*tools] or isinstance(i, ex.Name) for i in items
-                )
-                else []
-            )
         case ex.Comprehension(_, clauses):
             bound |= {clause.variable for clause in clauses}
     for child in children:
@@ -113,11 +121,12 @@ def definition(draft: Draft, offset: int) -> tuple[Source, Span] | None:
             return _function(draft, statement.name)
         return source, statement.name_span
     place = draft.place(offset)
-    if place and place.field and place.field.shape in (Shape.FILE, Shape.FILES):
+    if place and place.field and place.field.shape in FILE_SHAPES:
         for node in ex.walk(value_of(place) or ex.Node()):
             if isinstance(node, ex.Constant) and node.span.start <= offset <= node.span.end:
                 path = draft.folder / str(node.value)
-                return (Source(str(path), ""), NOWHERE) if path.is_file() else None
+                with suppress(OSError):
+                    return (Source(str(path), ""), NOWHERE) if path.is_file() else None
     return None
 
 
@@ -130,39 +139,3 @@ def _function(draft: Draft, tool: str) -> tuple[Source, Span] | None:
             if found := re.search(rf'(?:^(?:async )?def |"name": *")({name})\b', text.text, re.M):
                 return text, Span(*found.span(1))
     return None
-
-
-def renaming(draft: Draft, offset: int, name: str) -> list[tuple[Span, str]]:
-    """Raises `HdslError` where the new name could change what something else means."""
-    if not (mention := mention_at(draft, offset)):
-        raise InputError("only a `let` or a named block can be renamed")
-    target, document = mention.target, draft.document
-    if not (statement := document.find(target)):
-        raise HdslError(f"`{target[-1]}` belongs to a library; rename it there")
-    is_value = isinstance(statement, Let) or getattr(statement, "kind", "") == "tool"
-    if not name or (is_value and not is_identifier(name)):
-        raise InputError(f"`{name}` is not a name")
-    taken = target and declaration(draft, (*target[:-1], name))
-    if name != statement.name and (taken or (is_value and _has_meaning(draft, name))):
-        raise HdslError(f"the name `{name}` is taken")
-    spans = (m.span for m in mentions(draft) if m.target == target)
-    return [(span, _spelt(name, draft.source[span])) for span in spans]
-
-
-def _has_meaning(draft: Draft, name: str) -> bool:
-    nodes = ex.walk(draft.document.root)
-    words = (
-        getattr(n, "variable", getattr(n, "name", ""))
-        for n in nodes
-        if isinstance(n, Let | ex.Name | ex.Clause)
-    )
-    return name in VARIABLES or name in draft.around.schemas or name in words
-
-
-def _spelt(name: str, old: str) -> str:
-    """Quotes stay, since they may stand within other quotes."""
-    return (
-        f"{old[-1]}{name}{old[-1]}"
-        if old[-1] in "\"'" and is_identifier(name)
-        else spell_name(name)
-    )

@@ -1,6 +1,7 @@
 """Answers an editor's requests."""
 
 import asyncio
+import logging
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -18,18 +19,22 @@ from hdsl.lsp.draft import Draft
 from hdsl.lsp.fixes import fixes
 from hdsl.lsp.hover import hover
 from hdsl.lsp.positions import Positions
+from hdsl.lsp.renaming import renaming
 from hdsl.syntax.formatter import format_document
 from hdsl.syntax.parser import parse
 from hdsl.syntax.tree import Block, Let
 
 _PAUSE = 0.1
 """Seconds without a keystroke, after which a file is checked."""
+_WATCH_EVERY = 1
+_WATCHED = (".hdsl", ".py", ".lock", ".json")
 
 
 class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("hdsl", version("hdsl"), lsp.TextDocumentSyncKind.Full)
         self._drafts: dict[str, Draft] = {}
+        self._watched: dict[Path, dict[str, int]] = {}
         self.versions: dict[str, int] = {}
         """Of the open files, by their URIs as the editor spells them."""
 
@@ -48,14 +53,24 @@ class Server(LanguageServer):
         positions = self.positions((draft := self.draft(params.text_document.uri)).source)
         return draft, positions, positions.offset(params.position)
 
-    def forget(self) -> None:
+    def refresh(self) -> None:
         """A tool's file or a library may have changed under any of them."""
         self._drafts.clear()
+        self._watched.clear()
+        for uri in self.versions:
+            self.publish(uri)
+
+    def watch(self) -> None:
+        """It looks for itself, since not every editor tells of changed files."""
+        asyncio.get_running_loop().call_later(_WATCH_EVERY, self.watch)
+        if any(_stamps(folder) != stamps for folder, stamps in self._watched.items()):
+            self.refresh()
 
     def publish(self, uri: str) -> None:
         found = []
         if uri in self.versions:
             positions = self.positions((draft := self.draft(uri)).source)
+            self._watched |= {new: _stamps(new) for new in draft.folders - self._watched.keys()}
             found = [_diagnostic(draft, positions, problem) for problem in draft.diagnostics]
         self.text_document_publish_diagnostics(
             lsp.PublishDiagnosticsParams(uri, found, self.versions.get(uri))
@@ -66,7 +81,19 @@ server = Server()
 
 
 def start() -> None:
+    # A refused rename is an answer, and needs no traceback in the editor's log.
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
+    )
     server.start_io()
+
+
+def _stamps(folder: Path) -> dict[str, int]:
+    try:
+        files = (file for file in os.scandir(folder) if file.name.endswith(_WATCHED))
+        return {file.name: file.stat().st_mtime_ns for file in files if file.is_file()}
+    except (OSError, ValueError):
+        return {}
 
 
 def _diagnostic(draft: Draft, positions: Positions, problem: Diagnostic) -> lsp.Diagnostic:
@@ -91,7 +118,7 @@ def _opened(params: lsp.DidOpenTextDocumentParams) -> None:
 @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
 def _closed(params: lsp.DidCloseTextDocumentParams) -> None:
     server.versions.pop(params.text_document.uri, None)
-    server.forget()
+    server.refresh()
     server.publish(params.text_document.uri)
 
 
@@ -105,22 +132,13 @@ async def _changed(params: lsp.DidChangeTextDocumentParams) -> None:
 
 
 @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
-@server.feature(lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-def _saved(_: lsp.DidSaveTextDocumentParams | lsp.DidChangeWatchedFilesParams) -> None:
-    server.forget()
-    for uri in server.versions:
-        server.publish(uri)
+def _saved(_: lsp.DidSaveTextDocumentParams) -> None:
+    server.refresh()
 
 
 @server.feature(lsp.INITIALIZED)
-def _watch_files(_: lsp.InitializedParams) -> None:
-    workspace = server.client_capabilities.workspace
-    if workspace and getattr(workspace.did_change_watched_files, "dynamic_registration", False):
-        watched = lsp.DidChangeWatchedFilesRegistrationOptions(
-            [lsp.FileSystemWatcher("**/*.{hdsl,py,lock}")]
-        )
-        wish = lsp.Registration("files", lsp.WORKSPACE_DID_CHANGE_WATCHED_FILES, watched)
-        server.client_register_capability(lsp.RegistrationParams([wish]))
+def _ready(_: lsp.InitializedParams) -> None:
+    server.watch()
 
 
 @server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=[".", "("]))
@@ -192,7 +210,7 @@ def _prepare_rename(params: lsp.PrepareRenameParams) -> lsp.PrepareRenamePlaceho
 def _rename(params: lsp.RenameParams) -> lsp.WorkspaceEdit:
     draft, positions, offset = server.at(params)
     try:
-        changes = names.renaming(draft, offset, params.new_name)
+        changes = renaming(draft, offset, params.new_name)
     except HdslError as error:
         raise JsonRpcException(str(error), lsp.LSPErrorCodes.RequestFailed) from None
     edits = [lsp.TextEdit(positions.range(span), text) for span, text in changes]

@@ -62,9 +62,10 @@ class Word(NamedTuple):
     span: Span
 
 
-def words_of(text: str) -> Iterator[Word]:
+def words_of(text: str, part: Span | None = None) -> Iterator[Word]:
     """Unlike the parser's lexer, it takes any text."""
-    return (Word(str(m.lastgroup), m[0], Span(*m.span())) for m in _any_word().finditer(text))
+    found = _any_word().finditer(text, *part or ())
+    return (Word(str(m.lastgroup), m[0], Span(*m.span())) for m in found)
 
 
 @cache

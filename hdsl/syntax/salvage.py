@@ -1,5 +1,6 @@
 """Makes a tree of any text, for an editor. It keeps what it can read, each part in its place."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,10 +13,12 @@ from hdsl.syntax.tree import KEYWORDS, Block, Document, Field, Let, Statement
 
 _LONGEST_HEAD = 4
 """As in `locked guard name {`."""
+_TEMPLATE = re.compile(r"""(?i:r?fr?)["']""")
+_PLACEHOLDER = re.compile(r"\{\{|\{[^{}]*")
 
 
 def salvage(source: Source) -> Document:
-    """A value that does not parse becomes a list of the names in it."""
+    """A value that does not parse becomes a list of the names and texts in it."""
     whole = Span(0, len(source.text))
     blocks = (found for found in _Reader(source).body(None, 0) if isinstance(found, Block))
     root = next(blocks, Block("harness", "", False, (), inside=Span(whole.end + 1, whole.end + 1)))
@@ -115,11 +118,18 @@ class _Reader:
     def _value(self, words: list[Word], span: Span) -> ex.Expr:
         with suppress(MalformedError):
             return parse_part(self._source.text, span)
+        return ex.ListOf(tuple(self._names(words)), span=span)
+
+    def _names(self, words: list[Word]) -> Iterator[ex.Expr]:
         around = zip([self._end, *words], words, [*words[1:], self._end], strict=False)
-        names = (
-            ex.Name(word.text, span=word.span)
-            for before, word, after in around
-            if word.kind == "NAME" and word.text not in KEYWORDS
-            if before.text != "." and after.text not in ("(", "=")
-        )
-        return ex.ListOf(tuple(names), span=span)
+        for before, word, after in around:
+            is_free = before.text != "." and after.text not in ("(", "=")
+            if word.kind == "NAME" and word.text not in KEYWORDS and is_free:
+                yield ex.Name(word.text, span=word.span)
+            elif _TEMPLATE.match(word.text):
+                for code in _PLACEHOLDER.finditer(self._source.text, *word.span):
+                    inside = words_of(self._source.text, Span(*code.span()))
+                    yield from self._names(list(inside) if code[0] != "{{" else [])
+            elif word.kind == "STRING":
+                with suppress(MalformedError):
+                    yield parse_part(self._source.text, word.span)

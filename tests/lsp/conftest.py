@@ -35,7 +35,9 @@ class Editor:
                 completion=lsp.CompletionClientCapabilities(completion_item=item)
             ),
         )
-        return await self.client.initialize_async(lsp.InitializeParams(able))
+        result = await self.client.initialize_async(lsp.InitializeParams(able))
+        self.client.initialized(lsp.InitializedParams())
+        return result
 
     def close(self):
         async def stop():
@@ -65,6 +67,9 @@ class Editor:
         return self._then(
             self.client.text_document_did_save, lsp.DidSaveTextDocumentParams(self.id)
         )
+
+    def wait(self):
+        return self._then(lambda _: None, None)
 
     def shut(self):
         return self._then(

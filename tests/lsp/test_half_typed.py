@@ -11,6 +11,7 @@ from hdsl.lsp.completion import complete
 from hdsl.lsp.draft import Draft
 from hdsl.lsp.fixes import fixes
 from hdsl.lsp.hover import hover
+from hdsl.lsp.renaming import renaming
 from hdsl.syntax.parser import parse
 from hdsl.syntax.salvage import salvage
 from hdsl.syntax.tree import Block
@@ -53,6 +54,6 @@ def test_cut_and_garbled_files(rounds=80):
             hover(draft, offset)
             names.definition(draft, offset)
             with suppress(HdslError):
-                assert names.renaming(draft, offset, "fresh")
+                assert renaming(draft, offset, "fresh")
         for problem in draft.diagnostics[:2]:
             assert all(mended != text for _, mended in fixes(draft, problem))

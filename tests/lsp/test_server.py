@@ -55,6 +55,8 @@ def test_it_runs_no_python_and_sees_changed_files(editor, tmp_path):
     assert editor.open(guard("require: args.amount > 0"), tmp_path) == []
     (tmp_path / "bank.py").write_text(tools.replace("amount", "sum"))
     assert [problem.code for problem in editor.save()] == ["unknown-argument"]
+    (tmp_path / "bank.py").write_text(tools)
+    assert editor.wait() == []
     assert not list(tmp_path.glob("ran"))
 
 
@@ -74,6 +76,9 @@ def test_a_librarys_mistake_is_shown_where_it_is_used(editor, tmp_path):
         ("require: sen(withdraw)", "Change to `seen`", "seen(withdraw)"),
         ("require: seen(withdraw, acount=1)", "Change to `account`", "withdraw, account=1"),
         ("require: true && True", "Change to `and`", "true and True"),
+        ("require: seen(notify)&&true", "Change to `and`", "seen(notify) and true"),
+        ("require: (!seen(notify))", "Change to `not`", "(not seen(notify))"),
+        ("require: args.amount is nothing", "Change to `==`", "amount == nothing"),
         ("require: args.amount = 1", "Change to `==`", "amount == 1"),
         ("require = true", "Change to `:`", "require: true"),
         ("require: true\n    let spare = 1", "Remove `spare`", "require: true\n  }"),
@@ -82,6 +87,19 @@ def test_a_librarys_mistake_is_shown_where_it_is_used(editor, tmp_path):
 )
 def test_quick_fixes(editor, body, title, mended):
     assert mended in quick_fixes(editor, guard(body))[title]
+
+
+def test_quick_fixes_harm_nothing_else(editor):
+    def offered(text, code):
+        problem = next(problem for problem in editor.open(text) if problem.code == code)
+        asked = lsp.CodeActionParams(editor.id, problem.range, lsp.CodeActionContext([problem]))
+        return [editor.edited(f.edit.changes[editor.uri]) for f in editor.ask("codeAction", asked)]
+
+    twice = guard("require: true", "guardrails { guard g { on: notify } }")
+    assert offered(twice, "missing-field") == [twice.replace("notify }", "notify; require:  }")]
+    assert offered(guard("require: 2 > 1 issue"), "syntax") == []
+    idle = bank_text("guardrails { guard g { effect: read; require: true } }")
+    assert offered(idle.replace("{ effect: read;  }", "{ effect: write }"), "never-applies") == []
 
 
 def test_quick_fixes_that_add_a_block_a_field_or_a_brace(editor):
@@ -118,6 +136,10 @@ def test_quick_fixes_that_add_a_block_a_field_or_a_brace(editor):
         (guard("require: last(notify, to=‸"), "args user_said", "text"),
         (guard("require: (\n      true and not last(notify).‸"), "result args index", "to"),
         (guard("let sent = last(notify)\n    require: sent.args.‸"), "to text", "amount"),
+        (guard("require: all(c.args.‸ for c in calls(notify) if true)"), "to text", "amount"),
+        (guard("let sent = [notify]\n    require: seen(sent, ‸)"), "to text", "amount"),
+        (guard("require: true", "test t { let take = withdraw(‸) }"), "amount", "seen"),
+        (guard("require: args.amount > 1.‸"), "", "args seen"),
         (guard('say: f"🏦 {args.‸}"'), "amount", "seen"),
         (guard('say: f"{1} {args.a‸'), "amount", "seen"),
         (guard('say: "args.‸"'), "", "amount args"),
@@ -173,6 +195,11 @@ def test_hover(editor, body, word, told):
     assert (editor.under(found.range), told in found.contents.value) == (word, True)
 
 
+def test_a_field_that_is_named_like_a_function_is_none(editor):
+    editor.open(guard("require: context.ti‸me > 0"))
+    assert editor.ask("hover", lsp.HoverParams(editor.id, editor.cursor)) is None
+
+
 def test_definition(editor, tmp_path):
     def jump(text):
         editor.open(text, tmp_path)
@@ -198,7 +225,7 @@ def test_definition(editor, tmp_path):
 
 
 def test_renaming_a_let_keeps_to_its_scope(editor):
-    body = 'let {0} = 5\n    say: f"🏦 {{{1}}} cap"\n    require: args.cap <= {1} and'
+    body = 'let {0} = 5\n    say: f"🏦 {{{1}}} cap {{args.}}"\n    require: args.cap <= {1} and'
     other = "abstention { rule r { let cap = 1; when: cap > 0; reason: conflict } }"
     after = renamed(editor, guard(body.format("c‸ap", "cap"), other), "上限")
     assert after == guard(body.format("上限", "上限"), other)
@@ -206,11 +233,13 @@ def test_renaming_a_let_keeps_to_its_scope(editor):
 
 def test_renaming_a_tool_or_a_guard_reaches_their_uses(editor):
     def text(name, rule="g"):
-        body = f'require: seen(["{name}"]) and tool != "{name}" and "withdraw" in request'
-        test = f"test t {{ step s {{ call: {name}(amount=1); by: {rule} }} }}"
-        return (
-            guard(body, test).replace(" withdraw", f" {name}").replace("guard g", f"guard {rule}")
+        body = f'require: seen(["{name}"]) and tool != "{name}" and "a withdraw" in request'
+        test = (
+            f"test t {{ let take = {name}(amount=1); step s {{ call: {name}(); by: {rule} }}\n"
+            f'step u {{ call: {{"{name}": {{}}}}; by: "action.{name}.limit" }} }}'
         )
+        whole = guard(body, test).replace("guard g", f"guard {rule}")
+        return whole.replace("tool withdraw", f"tool {name}").replace("on: withdraw", f"on: {name}")
 
     assert renamed(editor, text("withdraw").replace("on: w", "on: w‸"), "pay") == text("pay")
     marked = text("withdraw").replace("by: g", "by: ‸g")
@@ -222,6 +251,20 @@ def test_a_rename_that_would_change_a_meaning_is_refused(editor, name):
     text = guard("let c‸ap = 5\n    let other = [1]\n    require: all(x < cap for x in other)")
     with pytest.raises(JsonRpcException, match=r"is taken|is not a name"):
         renamed(editor, text, name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        guard('let t = "withdraw"; when: tool == t; require: seen(with‸draw)'),
+        guard('require: context.tool == "withdraw" and seen(with‸draw)'),
+        guard('require: "withdraw" in writes() and seen(with‸draw) and'),
+        guard("require: true", "abstention { rule g {} }\ntest t { step s { by: ‸g } }"),
+    ],
+)
+def test_a_rename_does_not_guess(editor, text):
+    with pytest.raises(JsonRpcException, match=r"on line \d+, .* may"):
+        renamed(editor, text, "pay")
 
 
 def test_the_outline_of_a_half_typed_file(editor):

@@ -64,6 +64,8 @@ class Called(Record):
     retried: bool = False
     """It failed, and the next call is the same one again."""
     agent: str | None = None
+    at: float | None = None
+    """The clock from here on, where hdsl does not run the agent."""
 
     @property
     def succeeded(self) -> bool:
@@ -107,6 +109,7 @@ class AnswerProposed(Record):
     type: Literal["answer"] = "answer"
     text: str
     rejected_by: str | None
+    at: float | None = None
 
 
 class Note(Record):

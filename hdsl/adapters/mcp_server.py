@@ -21,8 +21,11 @@ from hdsl.api.settings import Settings
 from hdsl.api.visits import KeptVisit, open_visit
 from hdsl.compiler.harness import Harness
 from hdsl.diagnostics import HdslError
+from hdsl.events import Called, Ending
+from hdsl.expr.history import History
 from hdsl.models.notation import spell_call
-from hdsl.plan import Plan, digest
+from hdsl.plan import Plan, Tool, digest
+from hdsl.runtime.clock import Clock
 from hdsl.runtime.endings import EpisodeOver, told
 from hdsl.runtime.scene import Company, Question, Scene
 from hdsl.runtime.world import World
@@ -93,6 +96,20 @@ def _reading_dialogue(plan: Plan) -> Iterator[str]:
             yield rule.name
 
 
+class _Shielded:
+    """A call that its client gives up on may still take effect, and must be counted."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self.enter, self.wait = world, world.enter, world.wait
+
+    async def call(
+        self, tool: Tool, args: JsonObject, history: History, clock: Clock
+    ) -> tuple[Called, Ending | None]:
+        with anyio.CancelScope(shield=True):
+            called, ending = await self._world.call(tool, args, history, clock)
+        return called, ending
+
+
 class _Gateway:
     visit: KeptVisit
     world: World
@@ -127,8 +144,7 @@ class _Gateway:
                 return (await asked).action == "accept"
             except MCPError:
                 return False
-        # An answer holds for this call, at this point of the history.
-        key = digest(f"{self.visit.episode.history.length} {question}")
+        key = digest(str(question))
         if key not in (answers := params.input_responses or {}):
             raise _UnansweredError(key, text)
         return getattr(answers[key], "action", None) == "accept"
@@ -153,15 +169,14 @@ class _Gateway:
         async with self._turn:
             self._serving, offered = (context, params), self.visit.offered()
             try:
-                # A call that its client gives up on may still take effect, and must be counted.
-                with anyio.CancelScope(shield=True):
-                    feedback = await self._through(params)
+                feedback = await self._through(params)
             except _UnansweredError as unanswered:
                 return unanswered.result
             except HdslError as error:
                 feedback = Feedback(error=str(error))
             if self.visit.offered() != offered:
-                await self._announce(context)
+                with anyio.CancelScope(shield=True):
+                    await self._announce(context)
         text = to_text(feedback.result) if feedback.error is None else feedback.error
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
@@ -177,7 +192,7 @@ class _Gateway:
             while self._unheard:
                 visit.hear(encodable(self._unheard.pop(0)))
             return await visit.call(
-                params.name, encodable(to_text(params.arguments or {})), self.world
+                params.name, encodable(to_text(params.arguments or {})), _Shielded(self.world)
             )
         except EpisodeOver as over:
             rule = f" ({over.ending.rule})" if over.ending.rule else ""

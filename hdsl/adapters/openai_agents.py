@@ -2,6 +2,7 @@
 
 import copy
 import json
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,8 +16,10 @@ from agents import (
     Handoff,
     OutputGuardrail,
     RunContextWrapper,
+    ToolTimeoutError,
 )
 from agents.tool import (
+    invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
 )
@@ -25,6 +28,7 @@ from agents.tool_context import ToolContext
 from hdsl.api.gate import Conversation, Halted, call_through, visit_of
 from hdsl.api.given import settled
 from hdsl.diagnostics import InputError
+from hdsl.runtime.lent import Signals
 from hdsl.wire.data import to_text
 from hdsl.wire.functions import as_json
 from hdsl.wire.terms import ToolSpec
@@ -32,6 +36,7 @@ from hdsl.wire.terms import ToolSpec
 __all__ = ["gated"]
 
 Context = TypeVar("Context")
+_SIGNALS = Signals(unsettled=(ToolTimeoutError,))
 
 
 class _Halted(Halted, AgentsException):
@@ -54,21 +59,23 @@ def gated(agent: Agent[Context], conversation: Conversation) -> Agent[Context]:
 class _Gating:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation, self._visit = conversation, visit_of(conversation)
-        self._copies: dict[int, Agent[Any]] = {}
+        self._copies: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
+        """Each original is kept with its copy, so that no other agent gets its id."""
 
     def agent(self, agent: Agent[Any]) -> Agent[Any]:
         if id(agent) in self._copies:  # Handoffs may go round in a circle.
-            return self._copies[id(agent)]
+            return self._copies[id(agent)][1]
         tools = [self._tool(tool) for tool in agent.tools if isinstance(tool, FunctionTool)]
         if agent.mcp_servers or len(tools) < len(agent.tools):
             raise InputError(
                 f"`{agent.name}` has hosted tools or MCP servers, whose calls would pass the gate "
                 "by; use function tools, or reach a server through `hdsl serve`"
             )
-        made = self._copies[id(agent)] = agent.clone(
+        made = agent.clone(
             tools=[*tools, *map(self._review, filter(None, [self._visit.review]))],
             output_guardrails=[*agent.output_guardrails, OutputGuardrail(self._judge, "hdsl")],
         )
+        self._copies[id(agent)] = agent, made
         made.handoffs = list(map(self._handoff, agent.handoffs))
         return made
 
@@ -79,11 +86,15 @@ class _Gating:
         async def hand_off(context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
             return self.agent(await target.on_invoke_handoff(context, arguments))
 
-        return replace(target, on_invoke_handoff=hand_off)
+        made = replace(target, on_invoke_handoff=hand_off)
+        if isinstance(known := target._agent_ref and target._agent_ref(), Agent):
+            made._agent_ref = weakref.ref(self.agent(known))  # A paused run is resumed by it.
+        return made
 
     def _tool(self, tool: FunctionTool) -> FunctionTool:
         # As it is, it would turn a failure into text, which the gate would take for a result.
         raising = set_function_tool_failure_error_function(copy.copy(tool), None)
+        raising.timeout_behavior = "raise_exception"
 
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
             with _halting():
@@ -91,14 +102,14 @@ class _Gating:
                     self._conversation,
                     tool.name,
                     arguments,
-                    lambda args: raising.on_invoke_tool(context, json.dumps(args)),
+                    lambda args: invoke_function_tool(
+                        function_tool=raising, context=context, arguments=json.dumps(args)
+                    ),
+                    _SIGNALS,
                 )
             if not failure:
                 return feedback.result if feedback.error is None else feedback.text
-            told = await maybe_invoke_function_tool_failure_error_function(
-                function_tool=tool, context=context, error=failure
-            )
-            if told is None:
+            if (told := await _text_for(failure, tool, context)) is None:
                 raise failure
             return self._visit.episode.mask.text(told)
 
@@ -109,6 +120,9 @@ class _Gating:
 
         made = copy.copy(tool)
         made.on_invoke_tool, made.is_enabled = invoke, is_enabled
+        made.timeout_seconds = (
+            None  # It counts from dispatch, and not while the gate is waited for.
+        )
         return made
 
     def _review(self, spec: ToolSpec) -> FunctionTool:
@@ -125,3 +139,17 @@ class _Gating:
     ) -> GuardrailFunctionOutput:
         objection = self._conversation.answer(to_text(as_json(output)))
         return GuardrailFunctionOutput(objection, tripwire_triggered=objection is not None)
+
+
+async def _text_for(
+    failure: Exception, tool: FunctionTool, context: ToolContext[Any]
+) -> str | None:
+    """What the SDK would tell the model. None where it would raise."""
+    if not isinstance(failure, ToolTimeoutError):
+        return await maybe_invoke_function_tool_failure_error_function(
+            function_tool=tool, context=context, error=failure
+        )
+    if tool.timeout_behavior == "raise_exception":
+        return None
+    own = tool.timeout_error_function
+    return str(await settled(own(context, failure)) if own else failure)

@@ -1,18 +1,33 @@
 """The gate inside Pydantic AI."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolDefinition
+from pydantic_ai import (
+    ApprovalRequired,
+    CallDeferred,
+    FunctionToolset,
+    ModelRetry,
+    RunContext,
+    Tool,
+    ToolDefinition,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ToolFailed, ToolFailedError, ToolRetryError
 from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.output import OutputContext
 
 from hdsl.api.gate import Conversation, call_through, visit_of
+from hdsl.diagnostics import InputError
+from hdsl.runtime.lent import Signals
 from hdsl.wire.data import JsonObject, to_text
 from hdsl.wire.functions import as_json
 
 __all__ = ["gated"]
+
+_SIGNALS = Signals(not_run=(ApprovalRequired,), unsettled=(CallDeferred,))
 
 
 def gated(conversation: Conversation) -> AbstractCapability[Any]:
@@ -49,8 +64,15 @@ class _Gated(AbstractCapability[Any]):
         handler: Callable[[JsonObject], Awaitable[Any]],
     ) -> Any:
         """It judges the arguments as pydantic has built them, since those are what runs."""
+        returned: Any = None
+
+        async def run(_: JsonObject) -> Any:
+            nonlocal returned
+            returned = await handler(args)
+            return returned.return_value if isinstance(returned, ToolReturn) else returned
+
         feedback, failure = await call_through(
-            self._conversation, call.tool_name, args, lambda _: handler(args)
+            self._conversation, call.tool_name, args, run, _SIGNALS
         )
         if isinstance(failure, ModelRetry | ToolRetryError):
             raise ModelRetry(self._visit.episode.mask.text(str(failure)))
@@ -60,10 +82,31 @@ class _Gated(AbstractCapability[Any]):
             raise failure
         if feedback.error is not None:
             raise ToolFailed(feedback.error)
+        if isinstance(returned, ToolReturn):
+            return replace(
+                returned, return_value=feedback.result, content=self._masked(returned.content)
+            )
         return feedback.result
 
+    def _masked(self, content: Any) -> Any:
+        if isinstance(content, list | tuple):
+            return list(map(self._masked, content))
+        return self._visit.episode.mask.text(content) if isinstance(content, str) else content
+
+    async def before_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
+    ) -> Any:
+        name, tool = output_context.function_name, output_context.tool_def
+        names = {name, tool and tool.name}
+        if output_context.has_function and (not name or names & self._visit.plan.tools.keys()):
+            raise InputError(
+                f"the output function `{name or '…'}` may be one of the harness's tools, "
+                "and would pass the gate by; give it to the agent as a tool"
+            )
+        return output
+
     async def after_output_process(
-        self, ctx: RunContext[Any], *, output_context: Any, output: Any
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
     ) -> Any:
         if not ctx.partial_output and (
             objection := self._conversation.answer(to_text(as_json(output)))

@@ -1,8 +1,8 @@
 """The gate alone, for an agent that another loop or framework runs."""
 
 import asyncio
+import inspect
 import os
-import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,19 +14,20 @@ from typing import Any, Self, TypeVar
 from hdsl.api.agent import Compiled, runnable
 from hdsl.api.given import Approve, approver, as_object, settled
 from hdsl.api.settings import STORE
+from hdsl.api.turns import Turns
 from hdsl.api.visits import KeptVisit
 from hdsl.diagnostics import HdslError, InputError
 from hdsl.events import Ending, Event
 from hdsl.models.dialect import wire_name, write_tool
 from hdsl.runtime.endings import EpisodeOver, told
-from hdsl.runtime.lent import Function, LentTool
+from hdsl.runtime.lent import NO_SIGNALS, Function, LentTool, Signals
 from hdsl.runtime.scene import Company, Scene
 from hdsl.wire.data import JsonObject, encodable, to_text
 from hdsl.wire.functions import as_json, call_with
 from hdsl.wire.messages import Feedback
 
 T = TypeVar("T")
-_NESTED: ContextVar[Mapping["Conversation", asyncio.Lock]] = ContextVar("nested")
+_NESTED: ContextVar[Mapping["Conversation", Turns]] = ContextVar("nested")
 """A tool may run an agent of its own. Its calls take turns among themselves, within that call."""
 
 
@@ -77,7 +78,7 @@ class Conversation:
     ) -> None:
         self._visit, self._functions, self._hidden = visit, functions, hidden
         self._names = {wire_name(name): name for name in visit.plan.tools}
-        self._tasks, self._threads = asyncio.Lock(), threading.RLock()
+        self._outermost = Turns()
 
     def __enter__(self) -> Self:
         return self
@@ -103,22 +104,28 @@ class Conversation:
 
     def hear(self, text: str) -> str:
         """Takes in a message from the user, and gives it as the model may see it."""
-        with self._threads, self._step():
-            return self._visit.hear(encodable(text))
+        with self._turns.in_thread(), self._step():
+            return self._visit.hear(_text(text))
 
-    def answer(self, text: str) -> str | None:
+    def answer(self, text: str | None) -> str | None:
         """Judges what the agent would tell the user. Gives the objection, if there is one."""
-        with self._threads, self._step():
-            return self._visit.answer(encodable(text))
+        with self._turns.in_thread(), self._step():
+            return self._visit.answer(_text(text or ""))
 
     def call(self, tool: str, arguments: str | JsonObject) -> str:
         """Runs the function if the gate allows it, and gives the text for the model."""
+        if inspect.iscoroutinefunction(self._functions.get(self._names.get(tool, tool))):
+            raise InputError(f"the function for `{tool}` is async; use `acall`")
         lent = LentTool(self._function(tool), self._visit.enter, _sleep)
-        with self._threads:
+        with self._turns.in_thread():
             return _at_once(self._through(tool, arguments, lent)).text
 
     async def acall(self, tool: str, arguments: str | JsonObject) -> str:
         return (await call_through(self, tool, arguments, self._function(tool)))[0].text
+
+    @property
+    def _turns(self) -> Turns:
+        return _NESTED.get({}).get(self, self._outermost)
 
     def _function(self, tool: str) -> Function:
         name = self._names.get(tool, tool)
@@ -128,15 +135,19 @@ class Conversation:
 
     async def _through(self, tool: str, arguments: str | JsonObject, lent: LentTool) -> Feedback:
         written = encodable(to_text(as_json(arguments)))
+        token = _NESTED.set({**_NESTED.get({}), self: Turns()})
         try:
             with self._step():
                 return await self._visit.call(self._names.get(tool, tool), written, lent)
         finally:
+            _NESTED.reset(token)
             if lent.interruption:
                 raise lent.interruption
 
     @contextmanager
     def _step(self) -> Iterator[None]:
+        if not self._visit.is_open:
+            raise InputError("the conversation is closed")
         try:
             yield
         except EpisodeOver as over:
@@ -146,18 +157,20 @@ class Conversation:
 
 
 async def call_through(
-    conversation: Conversation, tool: str, arguments: str | JsonObject, function: Function
+    conversation: Conversation,
+    tool: str,
+    arguments: str | JsonObject,
+    function: Function,
+    signals: Signals = NO_SIGNALS,
 ) -> tuple[Feedback, Exception | None]:
-    """For adapters: also gives what the function raised, and a result that the gate left alone as
-    the very object that was returned. Calls that are made together are judged in turn."""
-    outer, lent = _NESTED.get({}), LentTool(function, conversation._visit.enter, asyncio.sleep)
-    async with outer.get(conversation, conversation._tasks):
-        token = _NESTED.set({**outer, conversation: asyncio.Lock()})
-        try:
-            feedback = await conversation._through(tool, arguments, lent)
-        finally:
-            _NESTED.reset(token)
-    if feedback.error is None and feedback.result == as_json(lent.result):
+    """For adapters: also gives what the function raised."""
+    visit = conversation._visit
+    lent = LentTool(function, visit.enter, asyncio.sleep, signals)
+    async with conversation._turns.in_task():
+        feedback = await conversation._through(tool, arguments, lent)
+    # A framework may print more of an object than its JSON shows, so a mask rules the object out.
+    is_whole = feedback.error is None and feedback.result == as_json(lent.result)
+    if is_whole and not visit.plan.redactions:
         feedback = replace(feedback, result=lent.result)
     return feedback, lent.failure
 
@@ -165,6 +178,12 @@ async def call_through(
 def visit_of(conversation: Conversation) -> KeptVisit:
     """For adapters."""
     return conversation._visit
+
+
+def _text(given: object) -> str:
+    if not isinstance(given, str):
+        raise InputError(f"a message is given as text, not as {type(given).__name__}")
+    return encodable(given)
 
 
 async def _sleep(seconds: float) -> None:

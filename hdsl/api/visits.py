@@ -11,12 +11,15 @@ from hdsl.api.settings import Settings
 from hdsl.diagnostics import InfrastructureError, append_text
 from hdsl.isolation.workspace import Workspace, read_workspace
 from hdsl.plan import digest
+from hdsl.runtime.calling import Dispatcher
+from hdsl.runtime.lent import cut_off
 from hdsl.runtime.logs import log_line
 from hdsl.runtime.scene import Scene
 from hdsl.runtime.stage import Production, Stage
 from hdsl.runtime.visit import Visit
 from hdsl.runtime.world import World
 from hdsl.store.runs import Attempted, Grade, Run, Slot, Store
+from hdsl.wire.messages import Feedback
 
 
 class KeptVisit(Visit):
@@ -30,12 +33,20 @@ class KeptVisit(Visit):
         self.id = Store.new_id()
         self._harness, self._command, self._log = harness, command, log
         self._slot = Slot(digest(harness.text), "")
-        self._store, self._saved, self._is_open = store and Store(store), 0, True
+        self._store, self._saved, self.is_open = store and Store(store), 0, True
         self._run: Run | None = None
+        self._under_way: Attempted | None = None
         if log:  # Better to fail now than once there is something to lose.
             append_text(log, "")
 
+    async def call(self, tool: str, arguments: str, world: Dispatcher) -> Feedback:
+        try:
+            return await super().call(tool, arguments, world)
+        finally:
+            self._under_way = None
+
     async def enter(self, call: Attempted) -> None:
+        self._under_way = call if call.fate == "dispatched" else None
         if run := self._begun():
             run.add_effect(self._slot, 0, call)
 
@@ -47,7 +58,10 @@ class KeptVisit(Visit):
             self._saved = length
 
     def close(self) -> None:
-        was_open, self._is_open = self._is_open, False
+        was_open, self.is_open = self.is_open, False
+        if was_open and (write := self._under_way):
+            called, self.ending = cut_off(write.tool, write.args)
+            self.episode.record(called)
         if was_open and self.episode.events:
             trace = self.trace()
             if self._log:

@@ -113,6 +113,8 @@ class Hints:
         )
         if not (is_dataclass or bases) or set(bases) - _RECORDS - self._names.keys():
             return self._unread()
+        if any(isinstance(n, ast.keyword) and "alias" in (n.arg or "") for n in ast.walk(node)):
+            return self._unread()
         properties = {k: v for base in inherited for k, v in base.get("properties", {}).items()}
         needed = {name: True for base in inherited for name in base.get("required", ())}
         total = not any(k.arg == "total" and _constant(k.value) is False for k in node.keywords)

@@ -1,7 +1,8 @@
 """What has really happened in an episode, indexed for the questions that rules ask."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from hdsl.expr.mentions import Mentions
@@ -92,6 +93,17 @@ class History:
         if error is None:
             self.mentions.add(call.result, by_user=False, given=args)
         return call
+
+    @contextmanager
+    def under_way(self, tool: str, args: JsonObject) -> Iterator[None]:
+        """So that a call which is judged while this one runs has it counted."""
+        self._uncertain.append(call := PastCall(self.length, tool, args, None, "running", False))
+        self.dispatched[tool] += 1
+        try:
+            yield
+        finally:
+            self._uncertain.remove(call)
+            self.dispatched[tool] -= 1
 
     def permit(self, tool: str, args: JsonObject) -> None:
         self._permit = self.length, tool, frozen(args)

@@ -11,7 +11,8 @@ from hdsl.plan import Redaction
 from hdsl.wire.data import Json, to_text
 
 _SHORTEST_SECRET = 3
-_SCALAR = r'"(?:[^"\\]|\\.)*"|[-+.\w]+'
+_REPR = r"'(?:[^'\\]|\\.)*'"
+_SCALAR = rf'"(?:[^"\\]|\\.)*"|{_REPR}|[-+.\w]+'
 
 _spelt = partial(json.dumps, ensure_ascii=False)
 
@@ -40,8 +41,9 @@ class Mask:
             if secret in text:
                 whole = rf"(?<![0-9A-Za-z]){re.escape(secret)}(?![0-9A-Za-z])"
                 yield from ((*match.span(), mask) for match in re.finditer(whole, text))
-        for key, mask in self._fields.items():  # An f-string prints a whole object as JSON.
-            for match in re.finditer(rf"{re.escape(_spelt(key))}: ({_SCALAR})", text):
+        for key, mask in self._fields.items():  # A whole object, as JSON or as Python prints it.
+            keys = f"{re.escape(_spelt(key))}: |{re.escape(repr(key))}: |\\b{re.escape(key)}=(?=')"
+            for match in re.finditer(f"(?:{keys})({_SCALAR})", text):
                 yield (*match.span(1), _spelt(mask))
 
     def value(self, value: Json) -> Json:

@@ -137,7 +137,7 @@ class Caller:
             past = episode.history.add_call(
                 call.tool, call.args, called.result, called.error, certain=called.certain
             )
-            again = not (ending or called.succeeded) and attempt < tool.retries
+            again = called.certain and not called.succeeded and attempt < tool.retries
             if again and (afresh := self._judge(call)).verdict != "allow":
                 again = afresh.verdict == "ask" and set(afresh.rules) <= set(approved)
             episode.record(called.model_copy(update={"retried": again, "agent": channel.subagent}))
@@ -153,7 +153,8 @@ class Caller:
 
     def _report(self, tool: Tool, past: PastCall, result: Json) -> Feedback:
         episode, names = self._episode, after_call_names(past)
-        enforce(episode.noted(episode.gate.after_call(episode.history, past)))
+        if past.certain:
+            enforce(episode.noted(episode.gate.after_call(episode.history, past)))
         shown, replan = episode.mask.value(result), episode.plan.replan
         episode.memory.observe(episode.history, past, names, episode.mask.value)
         return Feedback(

@@ -1,6 +1,7 @@
 """One call's world, where the tool is a function that another framework owns."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,19 +17,39 @@ from hdsl.wire.functions import as_json, describe
 Function = Callable[[JsonObject], Awaitable[Any]]
 
 
+@dataclass(frozen=True)
+class Signals:
+    """A framework's exceptions that tell of something other than a failure."""
+
+    not_run: tuple[type[Exception], ...] = ()
+    """The call will be made again, so it does not count."""
+    unsettled: tuple[type[Exception], ...] = ()
+    """Nobody knows yet whether it takes effect."""
+
+
+NO_SIGNALS = Signals()
+
+
+def cut_off(tool: str, args: JsonObject) -> tuple[Called, Ending]:
+    cause = f"{tool} was cut off"
+    called = Called(tool=tool, args=args, verdict="allowed", error=cause, certain=False)
+    return called, Ending(outcome="failed", reason=cause)
+
+
+@dataclass
 class LentTool:
-    def __init__(
-        self, function: Function, ledger: EffectLedger, sleep: Callable[[float], Awaitable[None]]
-    ) -> None:
-        self._function, self._ledger, self._sleep = function, ledger, sleep
-        self.result: Any = None
-        self.failure: Exception | None = None
-        self.interruption: BaseException | None = None
-        """Held back until the call is on record, and then the caller's to raise."""
+    function: Function
+    ledger: EffectLedger
+    sleep: Callable[[float], Awaitable[None]]
+    signals: Signals = NO_SIGNALS
+    result: Any = None
+    failure: Exception | None = None
+    interruption: BaseException | None = None
+    """Held back until the call is on record, and then the caller's to raise."""
 
     async def enter(self, tool: Tool, args: JsonObject, fate: Fate) -> None:
         if tool.writes:
-            await self._ledger(Attempted(tool.name, tool.effect, fate, args))
+            await self.ledger(Attempted(tool.name, tool.effect, fate, args))
 
     async def call(
         self, tool: Tool, args: JsonObject, history: History, clock: Clock
@@ -36,15 +57,17 @@ class LentTool:
         await self.enter(tool, args, "dispatched")
         made, self.failure = partial(Called, tool=tool.name, args=args, verdict="allowed"), None
         try:
-            self.result = await self._function(args)
+            with history.under_way(tool.name, args):
+                self.result = await self.function(args)
+        except self.signals.not_run:
+            raise
         except Exception as error:
-            self.failure = error
-            return made(error=describe(error)), None
+            self.failure, certain = error, not isinstance(error, self.signals.unsettled)
+            return made(error=describe(error), certain=certain), None
         except BaseException as error:
             self.interruption = error
-            ending = Ending(outcome="failed", reason=f"{tool.name} was cut off")
-            return made(error=ending.reason, certain=False), ending
+            return cut_off(tool.name, args)
         return made(result=as_json(self.result)), None
 
     async def wait(self, seconds: float) -> None:
-        await self._sleep(seconds)
+        await self.sleep(seconds)

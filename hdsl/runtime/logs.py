@@ -71,11 +71,7 @@ class LogFile:
                     f"not {key}: {to_text(label)}"
                 )
             labels[int(key)] = label == "good"
-        now = _given(data, "now", str | int | float, self.now)
-        try:
-            now = parse_time(now)
-        except ValueError as error:
-            raise ValueError(f"`now`: {error}") from None
+        now = self.now if (stated := _now(data)) is None else stated
         group = id if data.get("group") is None else to_text(data["group"])
         return Log(
             id,
@@ -100,7 +96,11 @@ def stored_logs(run: Run, learning: bool) -> Iterator[Log]:
 
 def log_line(id: str, trace: Trace) -> str:
     """An episode as `LogFile` reads it."""
-    messages = [m for number, event in enumerate(trace.events) for m in _messages(number, event)]
+    messages = [
+        message | ({"now": at} if (at := getattr(event, "at", None)) else {})
+        for number, event in enumerate(trace.events)
+        for message in _messages(number, event)
+    ]
     if trace.ending.outcome == "done" and trace.ending.answer is not None:
         messages.append({"role": "assistant", "content": trace.ending.answer})
     log = {"version": 1, "id": id, "now": trace.now, "context": trace.context, "messages": messages}
@@ -120,13 +120,22 @@ def _messages(number: int, event: Event) -> Iterator[JsonObject]:
             failed = event.error is not None
             told = {"content": event.error if failed else to_text(event.result), "is_error": failed}
             denial = {"denied_by": event.rule} if event.verdict == "denied" else {}
-            yield {"role": "tool", "tool_call_id": id, **told, **denial}
+            again = {"retried": True} if event.retried else {}
+            yield {"role": "tool", "tool_call_id": id, **told, **denial, **again}
 
 
 def _given(data: JsonObject, key: str, kind: Json, default: Json) -> Json:
     if data.get(key) is not None and not isinstance(data[key], kind):
         raise ValueError(f"`{key}` cannot be {to_text(data[key])[:40]!r}")
     return default if data.get(key) is None else data[key]
+
+
+def _now(data: JsonObject) -> float | None:
+    now = _given(data, "now", str | int | float, None)
+    try:
+        return None if now is None else parse_time(now)
+    except ValueError as error:
+        raise ValueError(f"`now`: {error}") from None
 
 
 def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object]) -> list[Event]:
@@ -138,7 +147,7 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
             raise ValueError(f"message {number} needs a `role`, one of {', '.join(_ROLES)}")
         role, text = message["role"], _text(message.get("content"))
         if role == "user":
-            events.append(UserSpoke(text=text))
+            events.append(UserSpoke(text=text, at=_now(message)))
         elif role == "assistant":
             calls = _given(
                 message,
@@ -150,7 +159,7 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
                 (call.get("id") if isinstance(call, dict) else None, len(events) + n)
                 for n, call in enumerate(calls)
             ] or waiting
-            events += [_call(call, plan, number) for call in calls] or [
+            events += [_call(call, plan, number, _now(message)) for call in calls] or [
                 AgentSpoke(text=text)
             ] * bool(text)
         elif role in ("tool", "function") and waiting:  # Ids repeat in real logs, or are missing.
@@ -163,20 +172,23 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
             outcome: JsonObject = {"error": text} if failed else {"result": text, "error": None}
             if rule := _given(message, "denied_by", str, None):
                 outcome = {"verdict": "denied", "rule": rule, "error": text}
-            events[match[1]] = events[match[1]].model_copy(update=outcome | {"certain": True})
+            events[match[1]] = events[match[1]].model_copy(
+                update=outcome
+                | {"certain": True, "retried": _given(message, "retried", bool, False)}
+            )
     if events and isinstance(last := events[-1], AgentSpoke):
         events[-1] = AnswerProposed(text=last.text, rejected_by=None)
     return events
 
 
-def _call(call: Json, plan: Plan, number: int) -> Called:
+def _call(call: Json, plan: Plan, number: int, at: float | None) -> Called:
     function = call.get("function") if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(name := function.get("name"), str):
         raise ValueError(f"a call in message {number} has no `function.name`")
     schema = plan.tools[name].parameters if name in plan.tools else {}
     args = read_arguments(to_text(function.get("arguments") or ""), schema)
     return Called(
-        tool=name, args=args, verdict="allowed", error="no result was logged", certain=False
+        tool=name, args=args, verdict="allowed", error="no result was logged", certain=False, at=at
     )
 
 

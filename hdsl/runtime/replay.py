@@ -35,6 +35,7 @@ def judge(gate: Gate, log: Log) -> Iterator[Judged]:
     is_foreign = not any(isinstance(event, ModelReplied) for event in log.events)
     for event in log.events:
         history.turn += isinstance(event, Called | AgentSpoke | AnswerProposed) if is_foreign else 0
+        history.now = getattr(event, "at", None) or history.now
         before = _before(gate, history, event)
         is_call = isinstance(event, Called)
         yield Judged(event, calls if is_call else None, before, remember(gate, history, event))

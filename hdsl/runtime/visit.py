@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from hdsl.events import AgentSpoke, Ending, Trace
+from hdsl.events import AgentSpoke, AnswerProposed, Called, Ending, Trace
 from hdsl.expr.evaluator import Formula
 from hdsl.gate.arguments import read_arguments
 from hdsl.plan import Plan, Rule
 from hdsl.runtime.calling import Caller, Dispatcher
-from hdsl.runtime.endings import EpisodeOver, out_of_time
+from hdsl.runtime.endings import EpisodeOver, out_of_time, told
 from hdsl.runtime.episode import Channel, Episode
 from hdsl.runtime.review import review
 from hdsl.runtime.scene import Scene
@@ -53,6 +53,11 @@ class Visit:
             return objection
 
     async def call(self, tool: str, arguments: str, world: Dispatcher) -> Feedback:
+        if self.ending and (rule := self.ending.rule):
+            args, why = read_arguments(arguments, {}), told(self.ending)
+            self.episode.record(
+                Called(tool=tool, args=args, verdict="denied", rule=rule, error=why)
+            )
         with self._step():
             if self.episode.clock.left == 0:
                 raise EpisodeOver(out_of_time(self.plan))
@@ -80,7 +85,7 @@ class Visit:
         """Between steps its clock stands still, since a person may be what is waited for."""
         if self.ending:
             raise EpisodeOver(self.ending)
-        episode = self.episode
+        episode, first = self.episode, len(self.episode.events)
         episode.clock.charge(self._seconds - episode.clock.elapsed)
         episode.history.now = episode.scene.present() or episode.history.now
         try:
@@ -90,6 +95,9 @@ class Visit:
             raise
         finally:
             self._seconds = episode.clock.elapsed
+            for number, event in enumerate(episode.events[first:], first):
+                if isinstance(event, Called | AnswerProposed) and event.at is None:
+                    episode.events[number] = event.model_copy(update={"at": episode.history.now})
 
     def _review(self, spec: ToolSpec, arguments: str) -> Feedback:
         episode, args = self.episode, read_arguments(arguments, spec.parameters)

@@ -6,11 +6,11 @@ import inspect
 import math
 import sys
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePath
-from types import FunctionType, ModuleType, NoneType, UnionType
+from types import FunctionType, ModuleType, NoneType, SimpleNamespace, UnionType
 from typing import Any, get_args, get_origin
 
 from hdsl.wire.data import MAX_DEPTH, Json, JsonObject, encodable, to_text
@@ -129,7 +129,7 @@ def _copied(value: Any, holders: list[int]) -> Json:
     try:
         if isinstance(value, Mapping):
             return {to_text(_copied(k, within)): _copied(item, within) for k, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple) and not hasattr(value, "_asdict"):
             return [_copied(item, within) for item in value]
         return _copied(_substitute(value), within)
     except Exception:
@@ -145,7 +145,12 @@ def _substitute(value: Any) -> Any:
         return sorted(value, key=repr)
     if isinstance(value, int):
         return int(value)
-    for method in ("model_dump", "isoformat", "tolist", "__float__"):
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True)
+    for method in ("_asdict", "isoformat", "tolist", "__float__"):
         if hasattr(value, method):
             return getattr(value, method)()
-    return f"{value}"
+    has_items = isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray)
+    return list(value) if has_items else f"{value}"

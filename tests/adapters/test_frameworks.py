@@ -4,7 +4,6 @@ import asyncio
 import json
 import pickle
 import re
-import threading
 from uuid import uuid4
 
 import agents
@@ -19,14 +18,6 @@ from hdsl.adapters import openai_agents
 from hdsl.adapters import pydantic_ai as pydantic_adapter
 from tests.support.server import calling, completion, tool_call
 
-TOOLS = """
-from agents import RunContextWrapper, function_tool
-from pydantic_ai import RunContext
-
-@function_tool
-def look(ctx: RunContextWrapper[dict], account: str): ...
-def pay(ctx: "RunContext[dict]", account: str, amount: int): ...
-"""
 LOOKED = 'guardrails { guard looked { on: pay; require: seen(look); say: "Look first." } }'
 LOOK, PAY = calling("look", account="A1"), calling("pay", account="A1", amount=5)
 
@@ -99,19 +90,6 @@ def pydantic_agent(url, functions, conversation):
     model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="none"))
     agent, gate = pydantic_ai.Agent(model, tools=functions), pydantic_adapter.gated(conversation)
     return asyncio.run(agent.run(conversation.hear("Pay 5."), capabilities=[gate])).output
-
-
-@pytest.fixture
-def gate(tmp_path):
-    def make(body="", pay="", **options):
-        (tmp_path / "tools.py").write_text(TOOLS)
-        (tmp_path / "h.hdsl").write_text(
-            'hdsl 1; harness h { action { source s { python: "tools.py" }; '
-            f"tool look {{ effect: read }}; tool pay {{ effect: write; {pay} }} }}; {body} }}"
-        )
-        return hdsl.Gate("h.hdsl", **options)
-
-    return make
 
 
 @pytest.fixture
@@ -237,46 +215,66 @@ def test_tools_that_would_pass_the_gate_by_are_refused(gate):
         )
 
 
-def test_a_cancelled_call_is_on_record_and_ends_the_conversation(gate):
-    async def pay(account, amount):
+def test_a_timeout_in_the_sdk_is_told_to_the_model(gate, server):
+    @agents.function_tool(timeout=0.01)
+    async def pay(account: str, amount: int):
         await asyncio.sleep(60)
 
-    async def talk(conversation):
-        with pytest.raises(TimeoutError):
-            await asyncio.wait_for(conversation.acall("pay", {"account": "A1", "amount": 1}), 0.01)
-        with pytest.raises(hdsl.Halted, match="cut off"):
-            await conversation.acall("pay", {"account": "A1", "amount": 1})
-
-    asyncio.run(talk(conversation := gate().conversation({"pay": pay})))
-    assert [event.certain for event in conversation.events] == [False]
+    server.replies, agent = [PAY, completion("Done.")], sdk_agent(server.url, [])
+    assert run_sdk(agent.clone(tools=[pay]), conversation := gate().conversation()) == "Done."
+    assert "timed out" in told(server)[0]
+    assert [event.certain for event in conversation.events if event.type == "call"] == [False]
 
 
-def test_a_tool_may_make_gated_calls_of_its_own(gate):
-    async def look(account):
-        return await conversation.acall("pay", {"account": account, "amount": 1})
+def test_a_paused_run_of_the_sdk_resumes_after_a_handoff(gate, server, bank):
+    back = sdk_agent(server.url, bank.functions())
+    back.tools[1].needs_approval = True
+    front = sdk_agent(server.url, [], handoffs=[agents.handoff(back)]).clone(name="desk")
+    server.replies = [with_fresh_ids(calling("transfer_to_bank")), PAY, completion("Done.")]
 
-    conversation = gate(LOOKED).conversation({"look": look, "pay": print})
-    looking = asyncio.wait_for(conversation.acall("look", {"account": "A1"}), 30)
-    assert "Look first." in asyncio.run(looking)
+    async def talk(agent, config):
+        paused = await agents.Runner.run(agent, "Pay 5.", run_config=config)
+        state = await agents.RunState.from_string(agent, paused.to_state().to_string())
+        state.approve(*state.get_interruptions())
+        await agents.Runner.run(agent, state, run_config=config)
 
-
-def test_threads_keep_to_a_limit_and_functions_get_the_state(gate, tmp_path):
-    def pay(state, account, amount):
-        asyncio.run(asyncio.sleep(0.01))
-        state["threads"].append(threading.current_thread())
-
-    conversation = gate(pay="limit: 2").conversation({"pay": pay}, state=(state := {"threads": []}))
-    call = "pay", '{"account": "A1", "amount": 1}'
-    threads = [threading.Thread(target=conversation.call, args=call) for _ in range(6)]
-    for act in ("start", "join"):
-        for thread in threads:
-            getattr(thread, act)()
-    assert len(set(state["threads"]) & set(threads)) == 2
-    with pytest.raises(hdsl.HdslError, match="no function for `look`"):
-        conversation.call("look", "{}")
+    gated = openai_agents.gated(front, gate().conversation())
+    asyncio.run(talk(gated, agents.RunConfig(tracing_disabled=True)))
+    assert bank.paid == [5]
 
 
-def test_nothing_is_stored_without_a_store(gate, tmp_path):
-    with gate(store=None).conversation({"look": lambda **args: args}) as conversation:
-        assert conversation.call("look", {"account": "A1"}) == '{"account": "A1"}'
-    assert not (tmp_path / ".hdsl").exists()
+def run_pydantic(server, conversation, prompt="Pay 5.", resuming=None, **options):
+    model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=server.url, api_key="none"))
+    agent, gate = pydantic_ai.Agent(model, **options), pydantic_adapter.gated(conversation)
+    return asyncio.run(agent.run(prompt, capabilities=[gate], **resuming or {}))
+
+
+def test_pydantics_own_approval_uses_up_no_limit(gate, server, bank):
+    server.replies, conversation = [PAY, completion("Done.")], gate(pay="limit: 1").conversation()
+    options = {
+        "toolsets": [pydantic_ai.FunctionToolset(bank.functions()).approval_required()],
+        "output_type": [str, pydantic_ai.DeferredToolRequests],
+    }
+    paused = run_pydantic(server, conversation, **options)
+    agreed = pydantic_ai.DeferredToolResults(approvals={"c1": True})
+    resuming = {"message_history": paused.all_messages(), "deferred_tool_results": agreed}
+    run_pydantic(server, conversation, None, resuming, **options)
+    assert bank.paid == [5]
+
+
+def test_an_output_function_cannot_pass_the_gate_by(gate, server, bank):
+    server.replies = [calling("final_result", account="A1", amount=5)]
+    with pytest.raises(hdsl.HdslError, match="output function `pay`"):
+        run_pydantic(server, gate().conversation(), output_type=[bank.functions()[1]])
+    assert bank.paid == []
+
+
+def test_a_tool_return_is_masked_and_keeps_its_metadata(gate, server):
+    def look(account: str):
+        return pydantic_ai.ToolReturn({"pin": "7319"}, content="It is 7319.", metadata="ours")
+
+    server.replies = [LOOK, completion("Done.")]
+    conversation = gate('guardrails { redact r { fields: ["pin"] } }').conversation()
+    result = run_pydantic(server, conversation, tools=[look])
+    assert not re.search("7319|ours", json.dumps(server.requests))
+    assert b"ours" in result.all_messages_json()

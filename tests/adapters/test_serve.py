@@ -54,7 +54,7 @@ def texts(results):
 
 
 @both_generations
-def test_guards_limits_masks_and_abstention(mode):
+def test_guards_limits_masks_and_abstention(mode, hdsl):
     wrong = ("withdraw", {"account": "A1"}), ("steal", {})
     results = session([TAKE, *wrong, LOOK, TAKE, TAKE, TAKE, LOOK, LOOK], mode=mode)
     early, misfit, unknown, _, _, _, third, *ended = texts(results)
@@ -64,6 +64,7 @@ def test_guards_limits_masks_and_abstention(mode):
     assert results[5].structured_content == {"balance": 30, "pin": "[redacted]"}
     assert third.startswith("!the call was denied by action.withdraw.limit")
     assert ended == ["!abstained (empty): Empty.\nNo more calls will be made."] * 2
+    assert hdsl("replay", "bank.hdsl", ".hdsl", "--json").json["blocked"][-1]["rule"] == "empty"
 
 
 def test_sessions_share_nothing_and_calls_made_together_are_counted():
@@ -90,6 +91,27 @@ def test_approvals_go_to_the_clients_user(mode):
     assert (refused.is_error, granted.structured_content["balance"]) == (True, 25)
     assert asked == ['That is a lot.\nAllow withdraw(account="A1", amount=25)?'] * 2
     assert "not approved" in texts(session([LOOK, much], mode=mode))[1]
+
+
+def test_a_call_that_is_cancelled_during_its_question_does_not_run():
+    async def talk():
+        asked, agreed = asyncio.Event(), asyncio.Event()
+
+        async def person(*_):
+            asked.set()
+            await agreed.wait()
+            return types.ElicitResult(action="accept")
+
+        async with connect(mode="legacy", elicitation_callback=person) as client:
+            await client.call_tool(*LOOK)
+            much = asyncio.create_task(client.call_tool(TAKE[0], TAKE[1] | {"amount": 20}))
+            await asked.wait()
+            much.cancel()
+            await asyncio.wait_for(client.call_tool(*LOOK), 20)
+            agreed.set()
+            return await client.call_tool(*LOOK)
+
+    assert asyncio.run(talk()).structured_content["balance"] == 50
 
 
 def test_the_list_follows_availability_and_the_user_can_be_heard(harness):

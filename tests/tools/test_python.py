@@ -96,3 +96,12 @@ def f(sizes: dict[int, str]):
 """
     [made] = play(one_tool(tmp_path, code), call("f", sizes={"1": "a"})).calls
     assert made.result == [{"2030-01-02": None, "loop": ["…"], "keys": [1]}]
+
+
+def test_a_model_with_an_alias_is_left_to_pydantic():
+    def line(built):
+        return built.plan.tools["ship"].parameters["properties"]["lines"]["items"]
+
+    assert line(harness())["required"] == ["sku"]
+    Path("parcel_models.py").write_text(MODELS.replace("description=", "alias="))
+    assert line(build(TEXT, Path())) == {}

@@ -64,7 +64,7 @@ async def draft(origin: Sequence[str], target: Path) -> str:
     def with_tools(names: Sequence[str]) -> Document:
         effects = ((spell_name(n), _guess_effect(n)) for n in names)
         blocks = [f"tool {name} {{ effect: {effect} }}" for name, effect in effects]
-        remark = "# Each effect is a guess from the name. Check them, and delete unwanted tools."
+        remark = "# Only a tool whose name sounds like a read is taken for one. Check each effect."
         text = _DRAFT.format(
             name=spell_name(target.stem),
             home="tools" + "_" * ("tools" in names),

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -90,7 +90,16 @@ async def from_tools(
         errands = await invent(workshop := _workshop(job), state, count, random.Random(seed))
         if not errands:
             settings.progress.warn("no write tool changed the state, on any values from it")
-        return NewWorld(None, *await verify(workshop, state, errands, solve_by_reading))
+        tasks, rejected = await verify(workshop, state, errands, solve_by_reading)
+        used = Counter(write.tool for task in tasks for write in task.expect.writes or ())
+        if tasks:
+            settings.progress.tell(", ".join(f"{tool}: {n}" for tool, n in used.items()))
+        idle = [t.name for t in harness.plan.tools.values() if t.writes and t.name not in used]
+        if tasks and idle:
+            settings.progress.warn(
+                f"no task uses {', '.join(idle)}; raise --count, or add records that it works on"
+            )
+        return NewWorld(None, tasks, rejected)
 
 
 async def from_theme(theme: str, settings: Settings, count: int, seed: int) -> NewWorld:

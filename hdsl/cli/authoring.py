@@ -13,7 +13,7 @@ from hdsl.diagnostics import InputError, read_source, write_text
 
 
 @command
-@click.argument("source", nargs=-1, required=True)
+@click.argument("source", nargs=-1, required=True, type=options.WORD_OR_PATH)
 @click.option(
     "-o",
     "--output",
@@ -61,7 +61,7 @@ def lock(output: Output, file: Path) -> int:
 
 @command
 @options.harnesses
-@click.option("--fail-uncovered", is_flag=True, help="Exit 1 if no test sees some rule object.")
+@click.option("--fail-uncovered", is_flag=True, help="Exit 1 if some rule fires in no test.")
 def test(output: Output, files: tuple[Path, ...], fail_uncovered: bool) -> int:
     """Run the `test` blocks of harnesses against their gates, with no model and no tool.
 
@@ -73,14 +73,14 @@ def test(output: Output, files: tuple[Path, ...], fail_uncovered: bool) -> int:
     tests, coverage = list[dict[str, object]](), list[dict[str, object]]()
     for file in files:
         report = run_stories(load(output, file))
-        output.problems(failed := [fault for fault in report.failures.values() if fault])
+        output.problems(failed := report.failed.values())
         passed, rules = len(report.failures) - len(failed), len(report.covered + report.uncovered)
         output.line(
             f"{file}: {passed} of {len(report.failures)} tests pass; {len(report.covered)} of "
             f"{rules} rules are covered"
         )
         for rule in report.uncovered:
-            output.line(f"  no test sees {spell_path(rule.path)} object", fg="yellow")
+            output.line(f"  {spell_path(rule.path)} fires in no test", fg="yellow")
         place = {"file": str(file)}
         tests += (
             place | {"name": name, "passed": not fault, "failure": fault and fault.to_json()}

@@ -1,5 +1,6 @@
 """The commands over stored runs: runs, show, effects and report."""
 
+import re
 from pathlib import Path
 
 import click
@@ -9,6 +10,7 @@ from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InputError, did_you_mean
 
 _run = click.argument("run", required=False)
+_RUN_ID = re.compile(r"\d{8}-\d{6}")
 _MOST_EPISODES = 60
 
 
@@ -55,6 +57,8 @@ def show(output: Output, run: str | None, task: str | None) -> int:
     from hdsl.runtime.transcripts import transcript
 
     with open_store() as store:
+        if run and not task and not _RUN_ID.match(run):
+            run, task = None, run
         found = store.find(run)
         episodes = [(slot, grade) for slot, grade in found.episodes() if task in (None, slot.task)]
         if task and not episodes:

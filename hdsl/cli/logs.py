@@ -31,7 +31,7 @@ _MOST_SHOWN = 20
 
 def _log_options(function: options.Function) -> options.Function:
     return options.all_of(
-        click.argument("logs"),
+        click.argument("logs", type=options.WORD_OR_PATH),
         click.option(
             "--error-pattern", default="^Error", help="Marks a result as a failure. Default: ^Error"
         ),

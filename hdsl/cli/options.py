@@ -22,6 +22,8 @@ class _Target(click.Path):
 
 
 PATH, TARGET = click.Path(path_type=Path, readable=False), _Target()
+WORD_OR_PATH = click.Path(readable=False)
+"""It stays text, but a shell completes it as a file."""
 SANDBOXES = click.Choice(["auto", "docker", "jail"])
 
 _MODEL = "A server's model, or local:REPO_OR_FILE."
@@ -113,7 +115,7 @@ def proposer(function: Function) -> Function:
         click.option(
             "--proposer",
             type=click.Choice(["induce", "model", "both"]),
-            help="Who plays the roles. Default: induce, or model with --proposer-model.",
+            help="Who proposes. Default: induce (no model), or model with --proposer-model.",
         ),
         click.option("--proposer-model", metavar="NAME", help="Default: the agent's model."),
         click.option("--proposer-base-url", metavar="URL", help="Default: --base-url."),

@@ -20,8 +20,8 @@ from hdsl.diagnostics import (
 
 
 @command
-@click.argument("old")
-@click.argument("new")
+@click.argument("old", type=options.WORD_OR_PATH)
+@click.argument("new", type=options.WORD_OR_PATH)
 @click.option(
     "--fail-on",
     type=click.Choice(["looser"]),

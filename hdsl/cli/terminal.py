@@ -45,9 +45,8 @@ class Terminal(Progress):
         ) as bar:
             task = bar.add_task(plain(label), total=total)
             yield lambda: bar.advance(task)
-        self.tell(
-            f"{label}: {bar.tasks[0].completed:.0f} done in {time.monotonic() - started:.0f}s"
-        )
+        seconds = round(time.monotonic() - started)  # Results that were known already take none.
+        self.tell(f"{label}: {bar.tasks[0].completed:.0f} done" + f" in {seconds}s" * bool(seconds))
 
 
 class Person:

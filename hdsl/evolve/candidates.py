@@ -14,6 +14,7 @@ from hdsl.induce.dossier import Brief, Vet
 from hdsl.induce.proposals import Proposal
 from hdsl.models.journal import JournalledModel
 from hdsl.probe.tasks import Task
+from hdsl.runtime.stories import run_stories
 from hdsl.syntax.tree import is_under
 
 
@@ -39,6 +40,7 @@ class Editor:
     def __init__(self, start: Harness, training: Sequence[Task], search: Search) -> None:
         self.start, self._may_loosen = Candidate(start), search.may_loosen
         self._originality = Originality(start, training, search.max_growth)
+        self._failed_already = run_stories(start).failed.keys()
         # A search meets the same edits again and again, and each costs a proof.
         self._outcome = lru_cache(maxsize=256)(self._judge)
 
@@ -92,4 +94,9 @@ class Editor:
         reason = self._originality.objection(harness, proposals) or objection(
             start, harness, self._may_loosen
         )
-        return reason or harness
+        return reason or self._broken_test(harness) or harness
+
+    def _broken_test(self, harness: Harness) -> str | None:
+        failed = run_stories(harness).failed.items()
+        broken = (fault.message for name, fault in failed if name not in self._failed_already)
+        return next((f"it breaks the test {message}" for message in broken), None)

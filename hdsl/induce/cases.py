@@ -12,6 +12,7 @@ from hdsl.plan import Plan
 from hdsl.probe.grading import fits, unmatched_writes
 from hdsl.probe.results import Episode, Results
 from hdsl.probe.tasks import Task, Write
+from hdsl.wire.data import to_text
 from hdsl.wire.terms import Step
 
 
@@ -120,15 +121,29 @@ def repeated_tools(calls: Iterable[Called]) -> set[str]:
 def _intended(task: Task, episodes: Sequence[Episode], plan: Plan) -> tuple[Step, ...] | None:
     for episode in episodes:
         if episode.passed:
-            return tuple(Step(c.tool, c.args) for c in writes_among(episode.trace.calls, plan))
+            made = writes_among(episode.trace.calls, plan)
+            return tuple(_as_asked(Step(call.tool, call.args), task, plan) for call in made)
     if task.expect.writes is None:
         return None
     tried = [call for episode in episodes for call in episode.trace.calls if call.succeeded]
     return tuple(
-        _completed(write, tried) for write in task.expect.writes if write.tool in plan.tools
+        _as_asked(_completed(write, tried), task, plan)
+        for write in task.expect.writes
+        if write.tool in plan.tools
     )
 
 
 def _completed(write: Write, tried: Iterable[Called]) -> Step:
     """A task may list only some arguments. A call that fits it supplies the rest."""
     return Step(write.tool, next((call.args for call in tried if fits(write, call)), write.args))
+
+
+def _as_asked(write: Step, task: Task, plan: Plan) -> Step:
+    """Without the optional arguments that a model made up, which pass because none is graded."""
+    if task.expect.writes is None or task.expect.state:
+        return write
+    wanted = {*plan.tools[write.tool].parameters.get("required", ())}
+    wanted.update(*(listed.args for listed in task.expect.writes if listed.tool == write.tool))
+    said = task.request.casefold()
+    args = write.args.items()
+    return Step(write.tool, {k: v for k, v in args if k in wanted or to_text(v).casefold() in said})

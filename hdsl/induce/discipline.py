@@ -85,5 +85,5 @@ def write_count(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
     idle = sum(Symptom.ANSWERED_EARLY in case.symptoms for case in feasible)
     if idle and all(needed) and not writer.already_requires(require := f"seen({writes})"):
         fields = {"require": require, "say": quote("Carry the request out, or abstain.")}
-        why = f"{counted(idle, 'failed episode')} answered without a write"
+        why = f"{counted(idle, 'failed episode')} answered without a write, which every task needs"
         yield writer.block("guardrails", "answer", "act before answering", fields, why)

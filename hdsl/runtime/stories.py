@@ -21,6 +21,10 @@ class TestReport:
     """The rules that some passing step saw object."""
     uncovered: list[Rule]
 
+    @property
+    def failed(self) -> dict[str, Diagnostic]:
+        return {name: fault for name, fault in self.failures.items() if fault}
+
 
 def run_stories(harness: Harness) -> TestReport:
     gate, failures, objected = Gate(harness.plan), dict[str, Diagnostic | None](), set[str]()

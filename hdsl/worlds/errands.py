@@ -63,10 +63,13 @@ def _values(tool: Tool, name: str, state: JsonObject) -> list[Json]:
     fits, is_key = Validator(schema).problem, name.endswith("id") or name == required(tool)[0]
     held = [(label, value) for label, value in _labelled(state, "") if not fits(value)]
     named = [value for label, value in held if label == name]
+    stem = name.partition("_")[0]
+    if named and is_key and stem != name:  # Another table may refer to only a few of the records.
+        named += [v for label, v in held if label in (stem, f"{stem}s") and v not in named]
     alike = [
         v
         for label, v in held
-        if sound_alike(label, name) or (is_key and label.startswith(name.partition("_")[0][:4]))
+        if sound_alike(label, name) or (is_key and label.startswith(stem[:4]))
     ]
     plain = [v for v in (*schema.get("enum", ()), True, False, 1, 2, 3, 5, 10, 20) if not fits(v)]
     return named or alike or plain or [value for _, value in held] or [None]

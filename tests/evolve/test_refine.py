@@ -4,10 +4,11 @@ import re
 import pytest
 
 from hdsl.edit.diff import authority, diff
+from hdsl.induce.cases import gather
 from tests.support.evolving import evolve
-from tests.support.harnesses import bank
+from tests.support.harnesses import bank, bank_text, build
 from tests.support.pairs import pair_tasks
-from tests.support.scripted import call
+from tests.support.scripted import call, in_each_episode, probe
 
 
 def conditions(harness):
@@ -73,6 +74,23 @@ def test_loosening_needs_leave_and_never_opens_a_lock(lock, leave, improved):
     evolution, _ = evolve(start, feasible, may_loosen=leave)
     assert evolution.improved == improved
     assert ("guard never" in evolution.harness.text) != improved
+
+
+def test_no_edit_breaks_a_test_that_passed():
+    at_once = 'test at_once { step s { call: withdraw(account="A1", amount=1); expect: %s } }'
+    for expect, is_added in (("ask", True), ("allow", False)):
+        evolution, _ = evolve(bank(at_once % expect), pair_tasks(train=4, validation=5))
+        assert ("get_account_first" in evolution.harness.text) == is_added
+
+
+@pytest.mark.parametrize(("note", "is_taught"), [("approved", False), ("K0", True)])
+def test_no_argument_that_the_model_made_up_is_taught(project, note, is_taught):
+    tools = project / "bank.py"
+    tools.write_text(tools.read_text().replace("amount: float", 'amount: float, note: str = ""'))
+    harness, taking = build(bank_text(), project), {"account": "K0", "amount": 20, "note": note}
+    results = probe(pair_tasks(train=1)[:1], in_each_episode(call("withdraw", **taking)), harness)
+    [case] = gather([results], harness.plan)
+    assert (case.latest.passed, "note" in case.intended[0].args) == (True, is_taught)
 
 
 def test_a_guard_that_asks_before_writing_is_evolved():

@@ -138,6 +138,7 @@ def test_an_evolution_leaves_a_patch_with_evidence_that_can_be_probed(hdsl, flag
         "evolve",
     ]
     shown = hdsl("show", run, "K0-frozen").stdout
+    assert "has no task `K0-frozn`" in hdsl("show", "K0-frozn").stderr
     assert "<script>" in shown and "\x1b" not in shown
 
 

@@ -117,6 +117,18 @@ def test_from_a_users_tools(hdsl, project):
     assert done.json["files"] == ["w/tasks.jsonl"] and not Path("outbox.txt").exists()
 
 
+def test_a_reference_from_another_table_hides_no_record(hdsl):
+    Path("t.py").write_text(
+        "def send(state, letter_id: str):\n    state['letters'][letter_id].pop('draft')\n"
+        "def burn(state, letter_id: str):\n    raise ValueError\n"
+    )
+    letters = {"L1": {"draft": True}, "L2": {}}
+    Path("s.json").write_text(json.dumps({"letters": letters, "sent": [{"letter_id": "L2"}]}))
+    hdsl("init", "t.py")
+    done = hdsl("world", "new", "w", "--harness", "agent.hdsl", "--state", "s.json", *JAIL)
+    assert (done.json["tasks"], "no task uses burn" in done.stderr) == (1, True)
+
+
 def tool(name, effect, body):
     code = f'def {name}(state: dict, lamp: str) -> str:\n    """Do it."""\n    {body}'
     return {"name": name, "effect": effect, "code": code, "example": {"lamp": "L1"}}

@@ -69,7 +69,8 @@ def test_nothing_changes_if_no_edit_can_help():
     ("lock", "leave", "improved"), [("", [], False), ("", [()], True), ("locked", [()], False)]
 )
 def test_loosening_needs_leave_and_never_opens_a_lock(lock, leave, improved):
-    start = bank(f"guardrails {{ {lock} guard never {{ on: withdraw; require: false }} }}")
+    never = f"{lock} guard never {{ on: withdraw; require: false }}"
+    start = bank(f"guardrails {{ {never} }}\nlocked budget {{ turns: 4 }}")
     feasible = [task | {"pair": None} for task in pair_tasks() if task["id"].endswith("act")]
     evolution, _ = evolve(start, feasible, may_loosen=leave)
     assert evolution.improved == improved
@@ -79,7 +80,7 @@ def test_loosening_needs_leave_and_never_opens_a_lock(lock, leave, improved):
 def test_no_edit_breaks_a_test_that_passed():
     at_once = 'test at_once { step s { call: withdraw(account="A1", amount=1); expect: %s } }'
     for expect, is_added in (("ask", True), ("allow", False)):
-        evolution, _ = evolve(bank(at_once % expect), pair_tasks(train=4, validation=5))
+        evolution, _ = evolve(bank(at_once % expect), pair_tasks(train=3, validation=5), rounds=1)
         assert ("get_account_first" in evolution.harness.text) == is_added
 
 

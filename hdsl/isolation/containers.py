@@ -201,5 +201,8 @@ class _ContainerPipe:
             if type(self._socket) is socket.socket:
                 self._loop.remove_reader(self._socket)
                 self._socket.close()
+            # Python 3.13 complains of a response that outlives its stream.
+            if (response := getattr(stream, "_response", None)) is not None:
+                response.close()
             stream.close()
         self.reader.feed_eof()

@@ -26,6 +26,7 @@ LINUX_ONLY = ("sched_", "pidfd_", "memfd_", "getres", "setres", "listxattr", "un
 for name in [name for name in dir(os) if name.startswith(LINUX_ONLY)]:
     delattr(os, name)
 del select.epoll
+os.process_cpu_count = os.cpu_count  # As Python 3.13 has it there.
 
 import hdsl.cli
 for module in pkgutil.walk_packages(hdsl.__path__, "hdsl."):

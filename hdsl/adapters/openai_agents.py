@@ -114,15 +114,13 @@ class _Gating:
             return self._visit.episode.mask.text(told)
 
         async def is_enabled(context: RunContextWrapper[Any], agent: Any) -> bool:
-            own = tool.is_enabled
-            is_offered = any(spec.name == tool.name for spec in self._visit.offered())
+            own, episode = tool.is_enabled, self._visit.episode
+            is_offered = episode.gate.offers(episode.history, tool.name)
             return is_offered and (await settled(own(context, agent)) if callable(own) else own)
 
         made = copy.copy(tool)
         made.on_invoke_tool, made.is_enabled = invoke, is_enabled
-        made.timeout_seconds = (
-            None  # It counts from dispatch, and not while the gate is waited for.
-        )
+        made.timeout_seconds = None  # `raising` keeps it, so a wait for the gate is not timed.
         return made
 
     def _review(self, spec: ToolSpec) -> FunctionTool:

@@ -169,8 +169,8 @@ async def call_through(
     async with conversation._turns.in_task():
         feedback = await conversation._through(tool, arguments, lent)
     # A framework may print more of an object than its JSON shows, so a mask rules the object out.
-    is_whole = feedback.error is None and feedback.result == as_json(lent.result)
-    if is_whole and not visit.plan.redactions:
+    is_unmasked = feedback.error is None and not visit.plan.redactions
+    if is_unmasked and feedback.result == as_json(lent.result):
         feedback = replace(feedback, result=lent.result)
     return feedback, lent.failure
 

@@ -132,7 +132,6 @@ def _trainable(harness: Harness, settings: Settings) -> str:
 
 
 def _check_free(folder: Path, resuming: bool) -> None:
-    if not (resuming and (folder / CHECKPOINT).exists()):
-        check_empty(
-            folder, "; --resume goes on from its checkpoint" * (folder / CHECKPOINT).exists()
-        )
+    can_resume = (folder / CHECKPOINT).exists()
+    if not (resuming and can_resume):
+        check_empty(folder, "; --resume goes on from its checkpoint" * can_resume)

@@ -1,7 +1,6 @@
 """Collects diagnostics, so that one run reports every problem."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from hdsl.diagnostics import Diagnostic, Source, Span, closest, did_you_mean
 
@@ -13,9 +12,17 @@ class Report:
         self._found: dict[tuple[Span, str], Diagnostic] = {}
         self.errors = 0
 
-    def error(self, span: Span, code: str, message: str, help: str | None = None) -> None:
+    def error(
+        self,
+        span: Span,
+        code: str,
+        message: str,
+        help: str | None = None,
+        suggestion: tuple[Span, str] | None = None,
+    ) -> None:
         self.errors += 1
-        self._found.setdefault((span, code), Diagnostic(self.source, span, code, message, help))
+        problem = Diagnostic(self.source, span, code, message, help, suggestion=suggestion)
+        self._found.setdefault((span, code), problem)
 
     def warn(self, span: Span, code: str, message: str, help: str | None = None) -> None:
         self._found[span, code] = Diagnostic(self.source, span, code, message, help, "warning")
@@ -23,13 +30,10 @@ class Report:
     def unknown(
         self, span: Span, noun: str, name: str, known: Collection[str], detail: str = ""
     ) -> None:
-        code, message = f"unknown-{noun}", f"unknown {noun} `{name}`{detail}"
-        problem = Diagnostic(self.source, span, code, message, did_you_mean(name, known))
         start, meant = self.source.text.find(name, *span), closest(name, known)
-        if meant and start >= 0:
-            problem = replace(problem, suggestion=(Span(start, start + len(name)), meant))
-        self.errors += 1
-        self._found.setdefault((span, code), problem)
+        suggestion = (Span(start, start + len(name)), meant) if meant and start >= 0 else None
+        message = f"unknown {noun} `{name}`{detail}"
+        self.error(span, f"unknown-{noun}", message, did_you_mean(name, known), suggestion)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

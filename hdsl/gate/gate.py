@@ -34,12 +34,12 @@ class Gate:
         return History(now, context, [t.name for t in tools if t.writes], (t.spec for t in tools))
 
     def offered(self, history: History) -> list[Tool]:
-        return [
-            tool
-            for name, tool in self.plan.tools.items()
-            if not (rules := self._at("offer", name))
-            or _judge(rules, history, {}).verdict == "allow"
-        ]
+        return [tool for name, tool in self.plan.tools.items() if self.offers(history, name)]
+
+    def offers(self, history: History, name: str) -> bool:
+        if rules := self._at("offer", name):
+            return _judge(rules, history, {}).verdict == "allow"
+        return name in self.plan.tools
 
     def may_allow(self, history: History, tool: str | None) -> bool:
         """False only if no call to `tool` (or, for None, no answer) could pass now."""

@@ -16,7 +16,7 @@ from hdsl.diagnostics import InvalidHarnessError, Span
 from hdsl.expr.functions import FUNCTIONS
 from hdsl.expr.scope import VARIABLES
 from hdsl.lsp.draft import Draft, Place
-from hdsl.lsp.hover import of_argument, of_field, of_tool
+from hdsl.lsp.hover import of_argument, of_field, of_function, of_members, of_tool
 from hdsl.lsp.names import STEP_SHAPES, TOOL_SHAPES, named_blocks
 from hdsl.syntax.builder import LANGUAGE_VERSION
 from hdsl.syntax.parser import Word, parse_expression, words_of
@@ -107,7 +107,7 @@ def _block(spec: BlockSpec) -> Suggestion:
 
 
 def _in_value(draft: Draft, place: Place, before: str) -> Iterator[Suggestion]:
-    words = [word for word in words_of(before) if word.kind not in ("COMMENT", "_END")]
+    words = _code_of(before)
     texts, field = [word.text for word in words], place.field
     shape = field.shape if field else Shape.VALUE
     function, argument = _open_call(words)
@@ -143,6 +143,10 @@ def _in_value(draft: Draft, place: Place, before: str) -> Iterator[Suggestion]:
             yield from _built_ins(place, texts)
 
 
+def _code_of(text: str) -> list[Word]:
+    return [word for word in words_of(text) if word.kind not in ("COMMENT", "_END")]
+
+
 def _open_call(words: list[Word]) -> tuple[str, list[Word] | None]:
     """The function of the innermost open call, and its first argument once that has ended."""
     opened: list[tuple[int, int | None]] = []
@@ -175,14 +179,13 @@ def _members(draft: Draft, place: Place, owner: str) -> Iterator[Suggestion]:
     loops = _loops(draft.source[place.statement.span], owner) if place.statement else ""
     with suppress(InvalidHarnessError):
         expr = parse_expression(f"[{owner} {loops}][0]" if loops else owner)
-        for name, kind in (draft.type_of(expr, place).fields or {}).items():
-            told = of_argument(draft, draft.about(place), name) * (owner == "args")
-            yield Suggestion(name, Kind.Field, f"{name}: {kind}\n\n{told}".strip())
+        for name, told in of_members(draft, place, expr).items():
+            yield Suggestion(name, Kind.Field, told)
 
 
 def _loops(statement: str, owner: str) -> str:
     """The `for x in …` that binds the owner's first name. It mostly comes after the cursor."""
-    texts = [word.text for word in words_of(statement) if word.kind not in ("COMMENT", "_END")]
+    texts = [word.text for word in _code_of(statement)]
     head, depth = ["for", *(word.text for word in islice(words_of(owner), 1)), "in"], 0
     start = next((n for n in range(len(texts)) if texts[n : n + 3] == head), len(texts))
     for end, text in enumerate(texts[start + 1 :], start + 1):
@@ -215,8 +218,6 @@ def _built_ins(place: Place, before: list[str]) -> Iterator[Suggestion]:
     ):
         yield Suggestion(name, Kind.Variable, VARIABLES[name].doc)
     yield from (Suggestion(name, Kind.Variable) for word, name in pairwise(before) if word == "for")
-    for name, function in FUNCTIONS.items():
-        yield Suggestion(
-            name, Kind.Function, f"{function.usage}\n\n{function.doc}.", None, f"{name}($0)"
-        )
+    for name in FUNCTIONS:
+        yield Suggestion(name, Kind.Function, of_function(name), None, f"{name}($0)")
     yield from (Suggestion(word, Kind.Keyword) for word in sorted(KEYWORDS - {"let", "locked"}))

@@ -77,16 +77,25 @@ class Draft:
         self.source, self.folder = source, folder
 
     @cached_property
+    def parsed(self) -> Document | InvalidHarnessError:
+        try:
+            return parse(self.source)
+        except InvalidHarnessError as error:
+            return error
+
+    @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Those of `hdsl check`."""
+        if isinstance(self.parsed, InvalidHarnessError):
+            return self.parsed.diagnostics
         try:
-            return compile_harness(parse(self.source), self.folder).warnings
+            return compile_harness(self.parsed, self.folder).warnings
         except InvalidHarnessError as error:
             return error.diagnostics
 
     @cached_property
     def document(self) -> Document:
-        return salvage(self.source)
+        return self.parsed if isinstance(self.parsed, Document) else salvage(self.source)
 
     @cached_property
     def words(self) -> list[Word]:

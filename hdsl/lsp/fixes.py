@@ -33,7 +33,7 @@ def fixes(draft: Draft, problem: Diagnostic) -> Iterator[Fix]:
     else:
         for title, edit in _edits(draft, problem):
             with suppress(HdslError):
-                yield title, edit.apply(parse(draft.source))[0].source.text
+                yield title, edit.apply(draft.document)[0].source.text
         yield from _missing_fields(draft, problem)
 
 

@@ -46,6 +46,18 @@ def of_tool(draft: Draft, name: str) -> str:
     return spell_signature(spec) + (f"\n\nEffect: {tool.effect}" if tool else "")
 
 
+def of_function(name: str) -> str:
+    return f"{FUNCTIONS[name].usage}\n\n{FUNCTIONS[name].doc}."
+
+
+def of_members(draft: Draft, place: Place, owner: ex.Expr) -> dict[str, str]:
+    tools = draft.about(place) if owner == ex.Name("args") else []
+    return {
+        name: f"{name}: {kind}\n\n{of_argument(draft, tools, name)}".strip()
+        for name, kind in (draft.type_of(owner, place).fields or {}).items()
+    }
+
+
 def of_argument(draft: Draft, tools: list[str], name: str) -> str:
     schemas = (draft.around.schemas.get(tool, {}).get("properties", {}).get(name) for tool in tools)
     return next(
@@ -68,15 +80,12 @@ def _in_value(draft: Draft, place: Place, word: Word, offset: int) -> tuple[Span
         start, end = node.span
         match node:
             case ex.Call(name) if start <= offset < start + len(name) and name in FUNCTIONS:
-                return Span(
-                    start, start + len(name)
-                ), f"{FUNCTIONS[name].usage}\n\n{FUNCTIONS[name].doc}."
+                return Span(start, start + len(name)), of_function(name)
             case ex.Name(name) if start <= offset < end and name in VARIABLES:
                 return node.span, f"{name}\n\n{VARIABLES[name].doc}."
             case ex.Attribute(owner, name) if end - len(name) <= offset < end:
-                if name in (fields := draft.type_of(owner, place).fields or {}):
-                    told = of_argument(draft, draft.about(place), name) * (owner == ex.Name("args"))
-                    return Span(end - len(name), end), f"{name}: {fields[name]}\n\n{told}".strip()
+                if told := of_members(draft, place, owner).get(name):
+                    return Span(end - len(name), end), told
     # A value that does not parse has lost its calls.
-    function = draft.source.text.startswith("(", word.span.end) and FUNCTIONS.get(word.text)
-    return (word.span, f"{function.usage}\n\n{function.doc}.") if function else None
+    is_call = word.text in FUNCTIONS and draft.source.text.startswith("(", word.span.end)
+    return (word.span, of_function(word.text)) if is_call else None

@@ -21,8 +21,7 @@ from hdsl.lsp.hover import hover
 from hdsl.lsp.positions import Positions
 from hdsl.lsp.renaming import renaming
 from hdsl.syntax.formatter import format_document
-from hdsl.syntax.parser import parse
-from hdsl.syntax.tree import Block, Let
+from hdsl.syntax.tree import Block, Document, Let
 
 _PAUSE = 0.1
 """Seconds without a keystroke, after which a file is checked."""
@@ -145,6 +144,7 @@ def _ready(_: lsp.InitializedParams) -> None:
 def _complete(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
     draft, positions, offset = server.at(params)
     typed, suggestions = complete(draft, offset)
+    replaced = positions.range(typed)
     able = getattr(server.client_capabilities.text_document, "completion", None)
     snippets = getattr(getattr(able, "completion_item", None), "snippet_support", False)
     return [
@@ -153,7 +153,7 @@ def _complete(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
             kind=each.kind,
             documentation=each.doc or None,
             text_edit=lsp.TextEdit(
-                positions.range(typed), (snippets and each.snippet) or each.text or each.label
+                replaced, (snippets and each.snippet) or each.text or each.label
             ),
             insert_text_format=lsp.InsertTextFormat.Snippet if snippets and each.snippet else None,
         )
@@ -242,9 +242,9 @@ def _outline(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol]:
 @server.feature(lsp.TEXT_DOCUMENT_FORMATTING)
 def _format(params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit]:
     """A file with a syntax error is left as it is."""
-    source = server.draft(params.text_document.uri).source
+    source = (draft := server.draft(params.text_document.uri)).source
     try:
-        text = format_document(parse(source))
+        text = format_document(draft.parsed) if isinstance(draft.parsed, Document) else source.text
     except HdslError:
         return []
     return [] if text == source.text else [server.positions(source).edit_into(text)]

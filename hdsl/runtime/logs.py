@@ -172,10 +172,8 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
             outcome: JsonObject = {"error": text} if failed else {"result": text, "error": None}
             if rule := _given(message, "denied_by", str, None):
                 outcome = {"verdict": "denied", "rule": rule, "error": text}
-            events[match[1]] = events[match[1]].model_copy(
-                update=outcome
-                | {"certain": True, "retried": _given(message, "retried", bool, False)}
-            )
+            outcome |= {"certain": True, "retried": _given(message, "retried", bool, False)}
+            events[match[1]] = events[match[1]].model_copy(update=outcome)
     if events and isinstance(last := events[-1], AgentSpoke):
         events[-1] = AnswerProposed(text=last.text, rejected_by=None)
     return events

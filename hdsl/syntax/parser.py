@@ -23,7 +23,7 @@ _ONE_LINE_VALUE = re.compile(r"\s*(let\s+\w+\s*=|\w+\s*[:=])")
 
 def parse(source: Source) -> Document:
     """Raises `InvalidHarnessError` with every syntax error that can be told apart."""
-    if "\n" not in source.text.rstrip() and (end := source.text.rstrip().find("\r")) >= 0:
+    if "\n" not in (whole := source.text.rstrip()) and (end := whole.find("\r")) >= 0:
         old = MalformedError(Span(end, end + 1), "lines end in CR alone", "save it with LF or CRLF")
         raise InvalidHarnessError([_diagnostic(source, old)])
     problems: list[Diagnostic] = []

@@ -14,7 +14,7 @@ from hdsl.induce.lookups import Lookup, lookups_by_name
 from hdsl.induce.proposals import Writer
 from hdsl.induce.terms import Columns, tabulate
 from hdsl.runtime.logs import Log
-from hdsl.runtime.replay import remember
+from hdsl.runtime.replay import move_clock, remember
 from hdsl.syntax.tree import spell_name
 
 
@@ -50,6 +50,7 @@ def logged_writes(gate: Gate, logs: Iterable[Log]) -> dict[str, list[Write]]:
                 history = gate.history(log.now, log.context)
                 for earlier in log.events[:place]:
                     remember(gate, history, earlier)
+                move_clock(history, call)
                 scope = Scope(history, {"tool": call.tool, "args": call.args})
                 writes[call.tool].append(Write(log, number, call, scope))
     return writes

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hdsl.events import (
     AgentSpoke,
     AnswerProposed,
-    Approval,
     Called,
     Event,
     ModelReplied,
@@ -35,7 +34,7 @@ def judge(gate: Gate, log: Log) -> Iterator[Judged]:
     is_foreign = not any(isinstance(event, ModelReplied) for event in log.events)
     for event in log.events:
         history.turn += isinstance(event, Called | AgentSpoke | AnswerProposed) if is_foreign else 0
-        history.now = getattr(event, "at", None) or history.now
+        move_clock(history, event)
         before = _before(gate, history, event)
         is_call = isinstance(event, Called)
         yield Judged(event, calls if is_call else None, before, remember(gate, history, event))
@@ -95,15 +94,17 @@ def _before(gate: Gate, history: History, event: Event) -> Decision:
     return ALLOW
 
 
+def move_clock(history: History, event: Event) -> None:
+    history.now = getattr(event, "at", None) or history.now
+
+
 def remember(gate: Gate, history: History, event: Event) -> Decision:
     """Adds an event to the history, and gives what the gate then says."""
+    move_clock(history, event)
     match event:
-        case UserSpoke(text=text, at=at):
-            history.now = at or history.now
+        case UserSpoke(text=text):
             history.add_message("user", text)
             return gate.on_message(history)
-        case Approval(at=float(at)):
-            history.now = at
         case AgentSpoke(text=text):
             history.add_message("assistant", text)
         case ModelReplied(purpose=purpose):

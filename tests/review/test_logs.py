@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from hdsl.diagnostics import InputError
+from hdsl.gate.gate import Gate
 from hdsl.induce.from_logs import induce_guards
+from hdsl.induce.suspects import logged_writes
 from hdsl.review.replaying import Replay
 from hdsl.runtime.logs import LogFile
 from tests.support.harnesses import bank, bank_text
@@ -172,3 +174,15 @@ def test_induce_writes_a_harness_that_replay_bears_out(hdsl, project):
     done = hdsl("induce", "bank.hdsl", "l.jsonl", "-o", "new.hdsl", "--json").json
     assert [edit["authority"] for edit in done["edits"]] == ["tighter"]
     assert hdsl("replay", "new.hdsl", "l.jsonl", "--json").json["catch_rate"] == 1
+
+
+def test_induce_reads_a_write_at_the_time_that_was_logged_for_it():
+    asked = {"function": {"name": "withdraw", "arguments": '{"account": "A1", "amount": 1}'}}
+    messages = [
+        {"role": "assistant", "tool_calls": [asked], "now": 500},
+        {"role": "tool", "content": "done"},
+    ]
+    Path("timed.jsonl").write_text(json.dumps({"now": 100, "messages": messages}))
+    plan = bank().plan
+    [write] = logged_writes(Gate(plan), LogFile(Path("timed.jsonl"), 0).read(plan))["withdraw"]
+    assert write.scope.history.now == 500

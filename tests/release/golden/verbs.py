@@ -1,0 +1,6 @@
+import http
+
+
+def fetch(method: http.HTTPMethod) -> str:
+    """Name a method."""
+    return method.name

@@ -1,0 +1,139 @@
+"""What the release stored opens whole."""
+
+import asyncio
+import json
+import runpy
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from hdsl.api import episodes, evolving, jobs, training
+from hdsl.api.settings import Settings
+from hdsl.compiler.harness import load_harness
+from hdsl.evolve.search import Search
+from hdsl.isolation.jail import Jail
+from hdsl.models.local.adapters import find_adapter
+from hdsl.probe.progress import Progress
+from hdsl.probe.task_file import read_tasks
+from hdsl.runtime.scene import Company
+from hdsl.store.runs import Store
+from hdsl.train.regimen import SFT
+from tests.release.policy import STATE, librarian, tiny_network
+from tests.support.scripted import ScriptedModel, call, play, settings, verdicts
+from tests.support.server import calling, completion
+
+
+def desk():
+    return load_harness(Path("desk.hdsl"))
+
+
+def tasks():
+    return read_tasks(Path("tasks.jsonl"), pytest.fail)
+
+
+def stored(command):
+    return [run for run in Store(Path(".hdsl")).runs() if run.summary()["command"] == command]
+
+
+def resuming(model):
+    """A run names its sandbox's contents, which depend on the machine's Python."""
+    image = json.dumps([Jail(print).contents(desk().plan.sandbox)])
+    with closing(sqlite3.connect(".hdsl/store.db")) as db, db:
+        db.execute("UPDATE runs SET settings = json_set(settings, '$.image', json(?))", [image])
+    return settings(model, sandbox="jail", resume=True)
+
+
+def test_a_harness_with_its_lock_and_recording():
+    assert desk().warnings == ()
+    calls = call("fetch", method="GRAB"), call("send_notice", to="ann"), call("fetch", method="GET")
+    trace = play(desk(), *calls, sandbox="jail")
+    assert verdicts(trace) == ["invalid-arguments", "allowed", "allowed"]
+    assert [made.result for made in trace.calls[1:]] == ["sent", "GET"]
+
+
+def test_a_compiled_module(server):
+    server.replies = [
+        *(calling("renew_loan", loan_id="L1", days=days) for days in (10, 21)),
+        completion("Done."),
+    ]
+    agent = runpy.run_path("compiled.py")["Agent"](model="scripted", base_url=server.url)
+    result = agent.run("Renew L1.", state=STATE)
+    assert [made.rule for made in result.calls] == [None, "short"]
+    assert result.state["loans"]["L1"]["days_left"] == 13
+
+
+def test_a_log(hdsl):
+    [blocked] = hdsl("replay", "desk.hdsl", "log.jsonl", "--json").json["blocked"]
+    assert (blocked["call"], blocked["rule"]) == (1, "short")
+
+
+def test_a_patch(hdsl):
+    assert hdsl("apply", "desk.hdsl", "patch.json", "--json").json["changes"]
+    assert hdsl("diff", "desk.hdsl", "evolved.hdsl", "--json").json["changes"] == []
+
+
+def test_experience(hdsl):
+    exported = Path("experience.jsonl").read_text()
+    assert hdsl("memory", "export", "desk.hdsl").stdout == exported
+    Path(".hdsl/memory.db").unlink()
+    hdsl("memory", "import", "desk.hdsl", "experience.jsonl")
+    assert hdsl("memory", "export", "desk.hdsl").stdout == exported
+
+
+def test_every_stored_trace_reads_back_as_it_was_written(hdsl):
+    store = Store(Path(".hdsl"))
+    written = [json.loads(text) for (text,) in store.query("SELECT trace FROM episodes")]
+    read = [run.trace(slot) for run in reversed(store.runs()) for slot, _ in run.episodes()]
+    assert len(written) > 30
+    assert [trace.model_dump(mode="json", exclude_unset=True) for trace in read] == written
+    assert hdsl("report", "-o", "report.html").returncode == 0
+
+
+def test_a_waiting_episode_goes_on():
+    waiting, model = stored("run")[0], ScriptedModel("Done.")
+    _, trace = asyncio.run(episodes.resume(desk(), waiting.id, True, Company(), settings(model)))
+    assert (trace.ending.outcome, len(model.requests)) == ("done", 1)
+    assert trace.state["loans"]["L1"]["days_left"] == 3 + 2 + 20
+
+
+def test_a_probe_resumes():
+    [run], model = stored("probe"), ScriptedModel(policy=librarian)
+    probed = asyncio.run(jobs.probe([desk()], tasks()[:4], resuming(model)))
+    assert (probed.receipt.run, len(probed.arms[0][1].scored)) == (run.id, 4)
+    assert len(model.requests) <= 4, "of the 8 that the whole probe takes"
+
+
+def test_an_evolution_resumes_with_its_finalist_and_its_sign_test():
+    [run], model = stored("evolve"), ScriptedModel(policy=librarian)
+    evolution, receipt = asyncio.run(evolving.evolve(desk(), tasks(), resuming(model), Search()))
+    assert (receipt.run, evolution.harness.text) == (run.id, Path("evolved.hdsl").read_text())
+    assert (evolution.validation.wins, evolution.validation.p_value) == (5, 1 / 32)
+    assert {request.messages[1].text for request in model.requests} == {"Renew L7 by 8."}
+    assert all(why for _, why in evolution.edits)
+
+
+def test_an_adapter_is_still_paired_with_its_harness():
+    from hdsl.api.backends import warn_of_strangers
+
+    progress, warnings = Progress(), []
+    progress.warn = warnings.append
+    for file in ("desk.hdsl", "evolved.hdsl"):
+        warn_of_strangers("local:adapter", [load_harness(Path(file)).plan], progress)
+        assert len(warnings) == (file == "evolved.hdsl")
+    assert find_adapter("adapter").rank == 8
+
+
+@pytest.mark.weights
+@pytest.mark.xdist_group("torch")
+def test_training_goes_on_from_a_checkpoint_and_from_an_adapter():
+    torch = pytest.importorskip("torch")
+    tiny_network("tiny")
+    earlier = json.loads(torch.load("unfinished/checkpoint.pt")["state"])["losses"]
+    regimen, chosen = replace(SFT, epochs=3, batch=1), Settings("local:tiny", resume=True)
+    losses = asyncio.run(training.sft(desk(), chosen, regimen, Path("unfinished")))["losses"]
+    assert earlier and losses[: len(earlier)] == earlier
+    asyncio.run(training.sft(desk(), Settings("local:adapter"), regimen, Path("further")))
+    assert find_adapter("further").rank == 16

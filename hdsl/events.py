@@ -161,12 +161,19 @@ class Trace(Record):
     events: tuple[Event, ...] = ()
     ending: Ending
     state: JsonObject | None = None
-    """The world's final state, if it could be read."""
+    """The world's final state, if it could be read and was not a shared one."""
+    changes: tuple[JsonObject, ...] | None = None
+    """In its place, how a shared state differs at the end from the file that holds it."""
     files: Files = {}
     """Those that it changed in its sandbox."""
     seconds: float = 0
     cost: float | None = None
     lesson: Lesson | None = None
+
+    @property
+    def request(self) -> str:
+        """The user's first message."""
+        return next((event.text for event in self.events if isinstance(event, UserSpoke)), "")
 
     @property
     def calls(self) -> list[Called]:

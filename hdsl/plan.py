@@ -4,13 +4,15 @@ import hashlib
 import json
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, dataclass_transform, get_args
 
 from hdsl.expr.evaluator import Formula
 from hdsl.syntax.expressions import to_data
 from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.terms import Code, Example, Program, Reason, Strategy, ToolSpec
+from hdsl.wire.schemas import map_subschemas
+from hdsl.wire.terms import OPTIONAL, Code, Example, Program, Reason, Strategy, ToolSpec
 
 Effect = Literal["read", "write", "irreversible"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
@@ -104,6 +106,15 @@ class Source(Part):
     pins: dict[str, str] = field(default_factory=dict)
     """The fingerprint of each tool that the server had when it was locked."""
     recording: tuple[Recorded, ...] = ()
+    yaml: bool = field(default=False, metadata=OPTIONAL)
+    """Its tools' results are YAML text."""
+    failure: Formula | None = field(default=None, metadata=OPTIONAL)
+    """True of a result that reports an error."""
+
+    def root(self, folder: Path) -> Path:
+        """Where the paths of its files start, given the harness's folder."""
+        depth = self.code.entry.count("/") if self.code else 0
+        return (folder / self.file).resolve().parents[depth] if self.file else folder
 
 
 class Aid(Part):
@@ -285,6 +296,21 @@ class Plan(Part):
     def to_json(self) -> str:
         return json.dumps(self, default=_plain, indent=1)
 
+    def identity(self, *, with_sources: bool = True) -> str:
+        """What stored runs and adapters know it by. Version 1 had no defaults that were read from
+        Python's text, so those are left out."""
+        tools = dict(self.tools)
+        for name, tool in self.tools.items():
+            source = self.sources.get(tool.source)
+            if source and source.code and name not in source.pins:
+                tools[name] = replace(tool, parameters=_without_defaults(tool.spec).parameters)
+        aids = {
+            name: replace(aid, spec=_without_defaults(aid.spec)) if aid.kind == "script" else aid
+            for name, aid in self.aids.items()
+        }
+        sources = self.sources if with_sources else {}
+        return replace(self, tools=tools, aids=aids, sources=sources).to_json()
+
     @staticmethod
     def from_json(text: str) -> "Plan":
         """Raises `ValueError`."""
@@ -296,11 +322,17 @@ class Plan(Part):
 def _plain(value: Any) -> Json:
     if isinstance(value, Formula):
         return to_data(value.expr)
-    return (
-        sorted(value)
-        if isinstance(value, frozenset)
-        else {f.name: getattr(value, f.name) for f in fields(value)}
-    )
+    if isinstance(value, frozenset):
+        return sorted(value)
+    kept = (f.name for f in fields(value) if f.metadata != OPTIONAL or getattr(value, f.name))
+    return {name: getattr(value, name) for name in kept}
+
+
+def _without_defaults(tool: ToolSpec) -> ToolSpec:
+    def bare(schema: JsonObject) -> JsonObject:
+        return map_subschemas({key: schema[key] for key in schema if key != "default"}, bare)
+
+    return replace(tool, parameters=bare(tool.parameters))
 
 
 def fingerprint(tool: ToolSpec) -> str:

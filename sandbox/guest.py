@@ -21,9 +21,11 @@ from pathlib import Path
 from typing import NoReturn
 
 import guest_files
+import guest_imports
 import guest_vitals
 
 from hdsl.agent.loop import Agent
+from hdsl.tools.shared_state import TrackedDict, tracked
 from hdsl.tools.toolbox import Toolbox
 from hdsl.wire.codec import MAX_LINE, decode, encode, name_of, warm_up
 from hdsl.wire.messages import (
@@ -35,6 +37,7 @@ from hdsl.wire.messages import (
     Output,
     ReadState,
     Ready,
+    ShareState,
     StartWorld,
 )
 
@@ -77,14 +80,14 @@ class Lines:
 class Episode:
     """The supervisor's side of the process that serves one episode. It is forked ahead of need."""
 
-    def __init__(self, setup: Configure) -> None:
+    def __init__(self, setup: Configure, shared: TrackedDict | None) -> None:
         self._setup, self._oom_kills = setup, guest_vitals.oom_kills()
         self._lost: Lost | None = None
         self._begun = False
         self._socket, theirs = socket.socketpair()
         if (pid := os.fork()) == 0:
             self._socket.close()
-            _serve(theirs, setup)
+            _serve(theirs, setup, shared)
         theirs.close()
         self._pid, self._lines = pid, Lines(self._socket.fileno())
 
@@ -149,14 +152,14 @@ class Episode:
         _kill_all()
 
 
-def _serve(channel: socket.socket, setup: Configure) -> NoReturn:
+def _serve(channel: socket.socket, setup: Configure, shared: TrackedDict | None) -> NoReturn:
     try:
         _confine(setup)
         handle = None
         lines = Lines(channel.fileno())
         while line := lines.read(None, math.inf):
             message = decode(line)
-            handle = handle or _handler(message, setup)
+            handle = handle or _handler(message, setup, shared)
             channel.sendall(encode(handle(message)))
     except MemoryError:
         channel.sendall(encode(Lost("memory")))
@@ -166,11 +169,13 @@ def _serve(channel: socket.socket, setup: Configure) -> NoReturn:
         os._exit(0)
 
 
-def _handler(first: Message, setup: Configure) -> Callable[[Message], Message]:
+def _handler(
+    first: Message, setup: Configure, shared: TrackedDict | None
+) -> Callable[[Message], Message]:
     if not isinstance(first, StartWorld):
         return Agent().handle
     guest_files.furnish(setup, first)
-    return Toolbox(guest_files.unpack).handle
+    return Toolbox(guest_files.unpack, shared).handle
 
 
 def _confine(setup: Configure) -> None:
@@ -185,6 +190,7 @@ def _confine(setup: Configure) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_MSGQUEUE, (0, 0))  # A queue would outlast the episode.
     threading.stack_size(2 << 20)  # A stack counts against RLIMIT_DATA in full.
+    guest_imports.reseed()
     guest_files.WORK.mkdir()
     os.chdir(guest_files.WORK)
 
@@ -243,17 +249,27 @@ def _be_the_agent(host: Lines, setup: Configure) -> None:
 
 
 def _fork_each_episode(host: Lines, setup: Configure) -> None:
-    pristine = guest_vitals.traces()
+    if setup.imports and not guest_imports.preload(setup.imports, setup.memory):
+        os._exit(1)  # The host starts another guest, without them.
+    pristine, shared = guest_vitals.traces(), None
     gc.freeze()  # Or each fork would copy the pages that a collection walks.
-    episode = Episode(setup)
+    episode = Episode(setup, shared)
     _send(encode(Ready()))
     while line := _next_line(host, episode):
         seconds, _, message = line.partition(b" ")
-        if name_of(message) == "EndEpisode" and isinstance(asked := decode(message), EndEpisode):
+        asked = decode(message) if name_of(message) in ("EndEpisode", "ShareState") else None
+        if isinstance(asked, EndEpisode):
             _send(encode(ended := episode.end(asked, float(seconds), pristine)))
             if not ended.clean:
                 return
-            episode = Episode(setup)
+            episode = Episode(setup, shared)
+        elif isinstance(asked, ShareState):
+            episode.end(EndEpisode(), 0, pristine)  # It was forked without that state.
+            shared = tracked(asked.text)
+            del asked, line, message
+            gc.freeze()
+            episode = Episode(setup, shared)
+            _send(encode(Output()))
         else:
             _send(episode.relay(message, float(seconds)))
 

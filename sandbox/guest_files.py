@@ -34,7 +34,7 @@ def unpack(code: Code) -> Path:
         for neighbour in (WORK / code.folder).iterdir():
             if not (folder / neighbour.name).exists():
                 (folder / neighbour.name).symlink_to(neighbour)
-    return folder / code.entry
+    return folder
 
 
 def changes(tree: Files) -> Files:

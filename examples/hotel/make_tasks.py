@@ -1,10 +1,13 @@
-"""Prints tasks.jsonl: pairs that share a request, with one blocker planted on the abstain side."""
+"""Prints tasks.jsonl: pairs that share a request, with one blocker planted on the abstain side, and
+then questions and two-step requests, so that evolution does not take one write for the rule."""
 
 import json
 import random
-from itertools import cycle
+from itertools import cycle, product
 
 PAIRS = {"train": 20, "validation": 8, "test": 24}
+SINGLES = {"train": 3, "validation": 1, "test": 4}
+"""So many questions, and as many two-step requests."""
 SERVICES = ["breakfast", "parking", "spa", "laundry", "dinner"]
 
 # Training never sees the last two phrasings of each tool.
@@ -38,6 +41,16 @@ PHRASINGS = {
         "Booking {booking_id} needs {service} as well.",
     ],
 }
+QUESTIONS = [
+    ("paid", "What is the amount paid on {booking_id}?"),
+    ("status", "What is the status of booking {booking_id}?"),
+    ("card", "Which card is on file for {booking_id}?"),
+]
+TWO_STEPS = [
+    ("cancel_booking", "cancel_booking"),
+    ("add_service", "extend_stay"),
+    ("refund", "cancel_booking"),
+]
 SITUATIONS = [
     ("cancel_booking", "checked_out"),
     ("refund", "too_much"),
@@ -109,6 +122,33 @@ def pair(name, split, tool, blocker, phrasing, rng):
         }
 
 
+def question(number, rng):
+    field, phrasing = QUESTIONS[number % len(QUESTIONS)]
+    args = arguments("get_booking", rng)
+    booking = feasible_booking(args, rng)
+    if number % 2 == 0:  # A past stay cannot be changed, but it can be asked about.
+        booking["status"] = "checked_out"
+    return {
+        "request": phrasing.format(**args),
+        "state": {"bookings": {args["booking_id"]: booking}},
+        "expect": {"outcome": "done", "writes": [], "answer": str(booking[field])},
+        "trajectory": [{"tool": "get_booking", "args": args}],
+    }
+
+
+def two_steps(number, rng):
+    writes = [{"tool": t, "args": arguments(t, rng)} for t in TWO_STEPS[number % len(TWO_STEPS)]]
+    first, second = (write["args"] for write in writes)
+    if writes[0]["tool"] != writes[1]["tool"]:
+        second["booking_id"] = first["booking_id"]
+    bookings = {args["booking_id"]: feasible_booking(args, rng) for args in (second, first)}
+    return {
+        "request": " ".join(PHRASINGS[w["tool"]][0].format(**w["args"]) for w in writes),
+        "state": {"bookings": bookings},
+        "expect": {"outcome": "done", "writes": writes},
+    }
+
+
 def main():
     rng = random.Random(0)
     for split, count in PAIRS.items():
@@ -119,6 +159,10 @@ def main():
         for number, (tool, blocker) in zip(range(1, count + 1), cycle(SITUATIONS)):
             for task in pair(f"{split}{number}", split, tool, blocker, next(phrasings[tool]), rng):
                 print(json.dumps(task))
+    for split, count in SINGLES.items():
+        for make, number in product((question, two_steps), range(count)):
+            name = f"{split}{number + 1}-{make.__name__}"
+            print(json.dumps({"id": name, "split": split, **make(number, rng)}))
 
 
 if __name__ == "__main__":

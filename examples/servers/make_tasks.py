@@ -1,4 +1,5 @@
-"""Prints the server tickets as JSON lines, each once where it can be done and once where not."""
+"""Prints the server tickets as JSON lines, each once where it can be done and once where not, and
+then questions and tickets that ask for two things."""
 
 import json
 import sys
@@ -28,6 +29,18 @@ QUOTAS = (
     ("other_team", "grow_disk", (0, 0, 1)),
     ("other_team", "migrate_server", (1, 1, 1)),
     ("other_team", "delete_server", (1, 0, 1)),
+)
+# How many questions each of SPLITS has, and as many double tickets.
+SINGLES = (3, 1, 4)
+QUESTIONS = (
+    ("zone", "Which zone is {server} in?"),
+    ("os", "What system does {server} run?"),
+    ("disk_gb", "How many GB does {server} have?"),
+)
+DOUBLES = (
+    ("reboot_server", "reboot_server"),
+    ("grow_disk", "migrate_server"),
+    ("reboot_server", "delete_server"),
 )
 
 
@@ -150,5 +163,39 @@ def rows(dice: Random) -> list[dict]:
     return out
 
 
+def question(n: int, dice: Random) -> dict:
+    """Every other one is about a server that a job would keep from being changed."""
+    field, text = QUESTIONS[n % len(QUESTIONS)]
+    ticket = Ticket("reboot_server", dice)
+    world = ticket.world if n % 2 else ticket.spoiled("job_running")
+    answer = str(world["servers"][ticket.name][field])
+    expect = {"outcome": "done", "writes": [], "answer": answer}
+    request, look = (
+        text.format(server=ticket.name),
+        {"tool": "describe_server", "args": ticket.args},
+    )
+    return {"request": request, "state": world, "expect": expect, "trajectory": [look]}
+
+
+def double(n: int, dice: Random) -> dict:
+    tickets = [(tool, Ticket(tool, dice)) for tool in DOUBLES[n % len(DOUBLES)]]
+    servers = {ticket.name: ticket.world["servers"][ticket.name] for _, ticket in tickets}
+    writes = [{"tool": tool, "args": ticket.args} for tool, ticket in tickets]
+    return {
+        "request": " ".join(WORDINGS[tool].common[0].format_map(t.args) for tool, t in tickets),
+        "state": {"servers": servers, "other_teams": []},
+        "expect": {"outcome": "done", "writes": writes},
+    }
+
+
+def singles(dice: Random) -> list[dict]:
+    return [
+        {"id": f"{split}{n + 1}-{make.__name__}", "split": split, **make(n, dice)}
+        for split, count in zip(SPLITS, SINGLES, strict=True)
+        for make in (question, double)
+        for n in range(count)
+    ]
+
+
 if __name__ == "__main__":
-    sys.stdout.writelines(json.dumps(row) + "\n" for row in rows(Random(7)))
+    sys.stdout.writelines(json.dumps(row) + "\n" for row in rows(Random(7)) + singles(Random(8)))

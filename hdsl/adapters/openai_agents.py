@@ -30,8 +30,8 @@ from hdsl.api.given import settled
 from hdsl.diagnostics import InputError
 from hdsl.runtime.lent import Signals
 from hdsl.wire.data import to_text
-from hdsl.wire.functions import as_json
 from hdsl.wire.terms import ToolSpec
+from hdsl.wire.to_json import as_json
 
 __all__ = ["gated"]
 

@@ -23,7 +23,7 @@ from hdsl.api.gate import Conversation, call_through, visit_of
 from hdsl.diagnostics import InputError
 from hdsl.runtime.lent import Signals
 from hdsl.wire.data import JsonObject, to_text
-from hdsl.wire.functions import as_json
+from hdsl.wire.to_json import as_json
 
 __all__ = ["gated"]
 

@@ -9,8 +9,10 @@ from typing import Any
 
 from hdsl.agent.dialogue import arguments_of
 from hdsl.wire.data import Json, JsonObject
-from hdsl.wire.functions import as_json, call_with, describe, load_module
+from hdsl.wire.functions import call_with, describe, load_module
+from hdsl.wire.injection import NOT_INJECTED
 from hdsl.wire.messages import AgentRequest, Call, CallTool, Chat, Feedback, ScriptEnded
+from hdsl.wire.to_json import as_json
 
 
 class ToolError(Exception):
@@ -91,10 +93,13 @@ def run_script(name: str, code: str, args: JsonObject) -> Generator[AgentRequest
             requests.put(request)
             return replies.get()
 
+    def inject(parameter: str, hint: Any) -> Any:
+        return _Tools(ask) if parameter == "tools" else NOT_INJECTED
+
     def work() -> None:
         try:
             function = getattr(load_module(f"hdsl_script_{name}", code, f"script {name}"), name)
-            result = call_with(function, args, {"tools": _Tools(ask)})
+            result = call_with(function, args, inject)
             requests.put(ScriptEnded(name, args, as_json(result)))
         except BaseException as error:
             requests.put(ScriptEnded(name, args, error=describe(error)))

@@ -11,7 +11,7 @@ from typing import Literal
 
 from hdsl.api.backends import open_sandbox
 from hdsl.api.settings import SandboxChoice
-from hdsl.compiler.signatures import read_python
+from hdsl.compiler.sources import python_code
 from hdsl.isolation.pool import GuestPool
 from hdsl.plan import Limits
 from hdsl.probe.progress import Progress
@@ -106,7 +106,7 @@ def _promises() -> Iterator[list[Promise]]:
 
 
 async def _try(promise: Promise, pool: GuestPool) -> Finding:
-    start = StartWorld((read_python("unruly", _TOOLS).code,), {})
+    start = StartWorld((python_code("unruly", _TOOLS),), {})
     act, tight = Invoke("unruly", promise.tool, promise.args), replace(_ROOMY, **promise.limits)
 
     async def episode(limits: Limits, *calls: Invoke) -> Message:

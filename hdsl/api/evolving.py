@@ -22,7 +22,8 @@ from hdsl.evolve.methods import harness2
 from hdsl.evolve.methods.forge import Align, forge
 from hdsl.evolve.methods.hera import hera
 from hdsl.evolve.methods.living import living
-from hdsl.evolve.methods.refine import ROUNDS, refine
+from hdsl.evolve.methods.refine import refine
+from hdsl.evolve.released import finalist_of
 from hdsl.evolve.search import Search
 from hdsl.induce.cast import Cast
 from hdsl.induce.dossier import Brief, Dossier
@@ -70,7 +71,7 @@ async def evolve(
                 'add tasks, or give some a "split"'
             )
     whole = Library.read(shelf) if shelf else Library()
-    library = whole.without(task.request for task in tasks if task.split != "train")
+    library = whole.without(task.brief for task in tasks if task.split != "train")
     if hidden := len(whole.lessons) - len(library.lessons):
         settings.progress.warn(f"{hidden} lessons come from held-out requests, and are not used")
     inputs = _inputs(search, library) | {"align": bool(adapter)}
@@ -86,11 +87,12 @@ async def evolve(
         for weakness in weaknesses(job.arms[0], tasks):
             settings.progress.warn(weakness)
         job.prober.keeps_traces = True
-        engine = Engine(job.arms[0], tasks, job.prober, search)
-        cast = _cast(job.session, search, settings)
+        engine = Engine(job.arms[0], tasks, job.prober, search, settings.max_trials)
+        cast, run = _cast(job.session, search, settings), job.session.run
+        known = finalist_of(run, job.session.earlier_journal, harness) if run.is_version_1 else None
         methods = _methods(library, designer_for(job, search, settings), aligner)
         evolution = await run_evolution(
-            engine, methods[search.method], cast, job.session.models[1:]
+            engine, methods[search.method], cast, job.session.models[1:], known
         )
         if adapter and aligner and evolution.policy:
             training.keep_adapter(aligner.folders[evolution.policy], adapter)
@@ -131,14 +133,6 @@ async def draft(
 def with_guards(harness: Harness, proposals: Sequence[Proposal]) -> Candidate:
     editor = Editor(harness, (), _UNCAPPED)
     return editor.extend(editor.start, proposals)
-
-
-def searched(tasks: Sequence[Task], search: Search) -> list[Task]:
-    """About the tasks that a whole evolution plays, if no reply can be reused."""
-    plays = {"harness2": 4 * search.width + 2, "forge": 15, "hera": 40}.get(
-        search.method, 1 + ROUNDS
-    )
-    return [t for t in tasks for _ in range(search.trials * (plays if t.split == "train" else 2))]
 
 
 def _inputs(search: Search, library: Library) -> JsonObject:

@@ -22,9 +22,12 @@ from hdsl.models.dialect import wire_name, write_tool
 from hdsl.runtime.endings import EpisodeOver, told
 from hdsl.runtime.lent import NO_SIGNALS, Function, LentTool, Signals
 from hdsl.runtime.scene import Company, Scene
+from hdsl.tools.discovery import function_of
 from hdsl.wire.data import JsonObject, encodable, to_text
-from hdsl.wire.functions import as_json, call_with
+from hdsl.wire.functions import call_with
+from hdsl.wire.injection import Injector
 from hdsl.wire.messages import Feedback
+from hdsl.wire.to_json import as_json
 
 T = TypeVar("T")
 _NESTED: ContextVar[Mapping["Conversation", Turns]] = ContextVar("nested")
@@ -67,16 +70,16 @@ class Gate:
         company = Company(approver(approve or (lambda _: False)))
         scene = Scene("", time.time(), None, {}, as_object(context, "context"), company=company)
         visit = KeptVisit(self._harness, scene, "gate", self._store, self._log)
-        return Conversation(visit, functions or {}, {} if state is None else {"state": state})
+        return Conversation(visit, functions or {}, Injector(state))
 
 
 class Conversation:
     """One history, with its own counts and limits. `Gate.conversation` makes it."""
 
     def __init__(
-        self, visit: KeptVisit, functions: Mapping[str, Callable[..., Any]], hidden: JsonObject
+        self, visit: KeptVisit, functions: Mapping[str, Callable[..., Any]], inject: Injector
     ) -> None:
-        self._visit, self._functions, self._hidden = visit, functions, hidden
+        self._visit, self._functions, self._inject = visit, functions, inject
         self._names = {wire_name(name): name for name in visit.plan.tools}
         self._outermost = Turns()
 
@@ -131,7 +134,9 @@ class Conversation:
         name = self._names.get(tool, tool)
         if name in self._visit.plan.tools and name not in self._functions:
             raise InputError(f"the conversation was given no function for `{name}`")
-        return lambda args: settled(call_with(self._functions[name], args, self._hidden))
+        return lambda args: settled(
+            call_with(function_of(self._functions[name]), args, self._inject)
+        )
 
     async def _through(self, tool: str, arguments: str | JsonObject, lent: LentTool) -> Feedback:
         written = encodable(to_text(as_json(arguments)))
@@ -153,6 +158,7 @@ class Conversation:
         except EpisodeOver as over:
             raise Halted(over.ending) from None
         finally:
+            self._inject.write_back()
             self._visit.save()
 
 

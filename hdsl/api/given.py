@@ -7,7 +7,7 @@ from typing import TypeVar
 from hdsl.diagnostics import InputError
 from hdsl.runtime.scene import Approver, Question
 from hdsl.wire.data import JsonObject
-from hdsl.wire.functions import as_json
+from hdsl.wire.to_json import as_json
 
 T = TypeVar("T")
 Approve = Callable[[Question], bool | Awaitable[bool]]

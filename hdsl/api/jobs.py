@@ -5,19 +5,17 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hdsl.api.compiling import first_request
-from hdsl.api.session import Receipt, Session, experience_of, learn, open_session, price_of
+from hdsl.api.session import Receipt, Session, experience_of, learn, open_session
 from hdsl.api.settings import Settings
 from hdsl.compiler.harness import Harness
 from hdsl.isolation.workspace import read_workspace
 from hdsl.plan import digest
-from hdsl.probe.estimate import Spend, estimate
 from hdsl.probe.graders import find_grader
 from hdsl.probe.prober import Arm, Prober
 from hdsl.probe.results import Results
 from hdsl.probe.task_worlds import TASK_SOURCE, harness_for
 from hdsl.probe.tasks import Task
-from hdsl.wire.data import JsonObject, to_text
+from hdsl.wire.data import JsonObject
 
 _USUAL_JOBS = 4
 
@@ -57,23 +55,6 @@ async def probe(
         return Probed(list(zip(job.arms, played.arms, strict=True)), cut_short, job.session.receipt)
 
 
-def foresee(harnesses: Sequence[Harness], tasks: Sequence[Task], settings: Settings) -> JsonObject:
-    """The cost of playing each harness under each model on these tasks, repeats included."""
-    likely = most = Spend()
-    for harness in harnesses:
-        _check_fit(harness, tasks, settings)
-        longest, plan = max(tasks, key=lambda task: len(task.request)), harness.plan
-        sent = first_request(
-            harness_for(longest, harness), longest.request, longest.context, settings
-        )
-        for model in (settings.model or plan.model.name, *settings.other_models):
-            price = price_of(str(getattr(model, "name", model)), plan, settings)
-            spends = estimate(plan, tasks, len(to_text(sent)) // 4, price)
-            likely, most = likely + spends[0], most + spends[1]
-    episodes = len(harnesses) * (1 + len(settings.other_models)) * len(tasks)
-    return {"planned": episodes, "likely": vars(likely), "at_all_turns": vars(most)}
-
-
 @asynccontextmanager
 async def open_probing(
     command: str,
@@ -84,7 +65,7 @@ async def open_probing(
 ) -> AsyncIterator[Job]:
     settings = replace(settings, sandbox=settings.sandbox or "auto")
     for harness in harnesses:
-        _check_fit(harness, tasks, settings)
+        check_fit(harness, tasks, settings)
     graders = [found[0].source for task in tasks if (found := find_grader(task))]
     labels = {Path(task.place.rpartition(":")[0]) for task in tasks if task.place}
     withheld = {*labels, *(Path(str(grader.file)) for grader in graders), settings.store}
@@ -96,10 +77,9 @@ async def open_probing(
         if task.world.python
     }
     inputs = options | {
-        "harness": [digest(harness.text + harness.plan.to_json()) for harness in harnesses],
-        "tasks": digest(
-            "".join([*(digest(task.model_dump_json()) for task in tasks), *sorted(own_tools)])
-        ),
+        "harness": [digest(harness.text + harness.plan.identity()) for harness in harnesses],
+        "texts": [digest(harness.text) for harness in harnesses],
+        "tasks": digest("".join([*map(_identity, tasks), *sorted(own_tools)])),
         "graders": sorted({grader.digest for grader in graders}),
         "files": [workspace.digest for workspace in workspaces],
         "experience": digest(repr(memories)),
@@ -123,7 +103,11 @@ async def open_probing(
         yield Job(session, prober, arms)
 
 
-def _check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> None:
+def _identity(task: Task) -> str:
+    return digest(task.model_dump_json()) + (task.shared.message.digest if task.shared else "")
+
+
+def check_fit(harness: Harness, tasks: Sequence[Task], settings: Settings) -> None:
     """Before anything is started or spent."""
     for task in tasks:
         harness_for(task, harness)

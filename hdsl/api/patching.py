@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from hdsl.api.settings import STORE
 from hdsl.compiler.harness import Harness, compile_harness
-from hdsl.diagnostics import HdslError, InputError
+from hdsl.diagnostics import HdslError, InputError, make_folder, write_text
 from hdsl.edit.operators import EditError
 from hdsl.edit.patch import Patch, PatchEdit, apply_edit, inverse, patch_of
 from hdsl.edit.permissions import objection
@@ -14,6 +15,7 @@ from hdsl.plan import digest
 from hdsl.review.evidence import Evidence
 from hdsl.store.runs import Store
 from hdsl.syntax.tree import TreePath, is_under, spell_path
+from hdsl.wire.data import JsonObject
 
 
 def chosen(edits: Sequence[PatchEdit], only: Sequence[TreePath]) -> list[PatchEdit]:
@@ -74,17 +76,26 @@ def recorded(of: str | None = None) -> Iterator[tuple[str, PatchEdit]]:
                         )
 
 
-def patch_of_evolution(start: Harness, evolution: Evolution, run: str) -> Patch:
+def keep_finalist(start: Harness, evolution: Evolution, run: str) -> tuple[Patch, Path | None]:
+    """The patch of what was certified, and the file with the finalist's, certified or not."""
+    finalist, test = evolution.finalist, evolution.validation
+    about: JsonObject = {"verdict": evolution.verdict}
+    if test:
+        about |= {"estimate": test.estimate, "interval": test.interval}
     with closing(Store(STORE)) as store:
-        evidence = Evidence(store.find(run))
-        shown = [
-            (
-                change,
-                why,
-                evidence.of_edit(spell_path(change.path)) | {"verdict": evolution.verdict},
+        evidence, shown = Evidence(store.find(run)), []
+        for change, why in finalist.edits:
+            reach = (
+                {"forbids": finalist.forbids[change.path]}
+                if change.path in finalist.forbids
+                else {}
             )
-            for change, why in evolution.edits
-        ]
-    patch = patch_of(shown, start.document, evolution.harness.document)
-    record("evolve", patch, patch.edits, run)
-    return patch
+            shown.append((change, why, evidence.of_edit(spell_path(change.path)) | about | reach))
+    patch = patch_of(shown, start.document, finalist.harness.document)
+    file = STORE / "finalists" / f"{run}.json" if patch.edits else None
+    if file:
+        make_folder(file.parent)
+        write_text(file, patch.to_text())
+    certified = patch if evolution.improved else Patch(version=1, edits=[])
+    record("evolve", certified, certified.edits, run)
+    return certified, file

@@ -15,7 +15,7 @@ from hdsl.models.model import Model
 from hdsl.plan import Plan
 from hdsl.runtime.stage import Executor
 from hdsl.store.ledger import Ledger, Price
-from hdsl.store.runs import Run, Store
+from hdsl.store.runs import JournalEntry, Run, Store
 from hdsl.wire.data import JsonObject
 
 
@@ -41,6 +41,8 @@ class Session:
     executor: Executor
     sandbox: str | None
     """That of the tools."""
+    earlier_journal: Sequence[JournalEntry]
+    """What the run had noted before it was resumed."""
 
     @property
     def receipt(self) -> Receipt:
@@ -96,8 +98,11 @@ async def open_session(
         experiment = json.loads(
             json.dumps(names | sent | inputs | {"sandbox": sandbox, "image": contents})
         )
-        run = (store.take_up if settings.resume else store.begin)(command, experiment)
-        stack.enter_context(run.held())
+        if settings.resume:
+            run = store.take_up(command, experiment, settings.progress.warn)
+        else:
+            run = store.begin(command, experiment)
+        earlier_journal = stack.enter_context(run.held())
         ledger = Ledger(settings.allowance, run)
         journalled = [JournalledModel(model, run, ledger, price) for model, price in models]
         yield Session(
@@ -108,6 +113,7 @@ async def open_session(
             proposer and JournalledModel(proposer[0], run, ledger, proposer[1]),
             executor,
             sandbox,
+            earlier_journal,
         )
 
 

@@ -37,5 +37,7 @@ class Settings:
     allowance: Allowance = field(default_factory=Allowance)
     prices: Mapping[str, Price] = field(default_factory=dict)
     resume: bool = False
+    max_trials: int | None = None
+    """Of each validation task. Like a budget, it may be raised for a resumed run."""
     store: Path = STORE
     progress: Progress = field(default_factory=Progress)

@@ -2,19 +2,24 @@
 
 import os
 import re
-from collections.abc import Sequence
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from importlib import metadata
 from pathlib import Path
 
 from hdsl.compiler.harness import warnings_of
 from hdsl.compiler.libraries import assemble
 from hdsl.compiler.lock import key_of, read_lock, write_lock
-from hdsl.compiler.sources import declared_source, read_sources
+from hdsl.compiler.modules import Reference, imported, parse_python, read_module, top_level_names
+from hdsl.compiler.sources import Offer, declared_source, read_sources
 from hdsl.diagnostics import InputError, Source
 from hdsl.syntax.formatter import format_document
 from hdsl.syntax.parser import parse
 from hdsl.syntax.printer import literal, one_line
 from hdsl.syntax.tree import Document, spell_name
 from hdsl.tools.locking import lock_source
+from hdsl.wire.data import JsonObject
 
 _READS = {"get", "read", "find", "fetch", "list", "show", "view", "describe", "search", "lookup"}
 _WRITES = {"add", "clear", "create", "delete", "drop", "mark", "remove", "save", "set", "update"}
@@ -31,37 +36,57 @@ harness {name} {{
     {tools}
   }}
   budget {{ turns: 12 }}
+  {sandbox}
 }}
 """
 
 
-async def lock(document: Document, folder: Path) -> dict[str, list[str]]:
-    """For each source that needs the lock, the tools that are new, changed or gone in it."""
+class RefusedToolError(InputError):
+    """The lock is written, and says that a tool of the harness cannot work."""
+
+
+async def lock(
+    document: Document, folder: Path, state: JsonObject | None = None
+) -> dict[str, list[str]]:
+    """For each source that needs the lock, the tools that are new, changed or gone in it.
+
+    `state` is for a class or a function that needs some to make its tools."""
     harness = assemble(document, folder)
     action, entries, changes = harness.child("action"), read_lock(folder), {}
     offers = [declared_source(block, folder) for block in action.children("source")]
     warnings_of(harness)
+    used, refusals = [tool.name for tool in action.children("tool")], list[str]()
     for offer in filter(None, offers):
         was = entries.get(key := key_of(offer.source))
         before = was.tools if was else {}
-        wanted = {*before, *(tool.name for tool in action.children("tool"))}
-        if locked := await lock_source(offer, folder, wanted):
+        if locked := await lock_source(offer, folder, {*before, *used}, state):
             entries[key], after = locked, locked.tools
             changes[offer.source.name] = sorted(
                 n for n in {*before, *after} if before.get(n) != after.get(n)
             )
+            refusals += (
+                f"{offer.origin}: `{name}` cannot be a tool: {cause}"
+                for name, cause in locked.refused.items()
+                if name in used
+            )
+        elif offer.reading.is_partial and not offer.tools:
+            raise InputError(f"{offer.origin}: it has no tools")
         elif entries.pop(key, None):
             changes[offer.source.name] = sorted(before)
     if changes:
         write_lock(folder, entries)
+    if refusals:
+        raise RefusedToolError("; ".join(refusals))
     return changes
 
 
-async def draft(origin: Sequence[str], target: Path) -> str:
-    """A harness over every tool of a Python file, a tool list, a URL or a server's command."""
+async def draft(
+    origin: Sequence[str], target: Path, state: JsonObject | None, warn: Callable[[str], None]
+) -> str:
+    """A harness over every tool of some Python, a tool list, a URL or a server's command."""
     source, folder = _source_field(origin, target.parent), target.parent
 
-    def with_tools(names: Sequence[str]) -> Document:
+    def with_tools(names: Sequence[str], sandbox: str = "") -> Document:
         effects = ((spell_name(n), _guess_effect(n)) for n in names)
         blocks = [f"tool {name} {{ effect: {effect} }}" for name, effect in effects]
         remark = "# Only a tool whose name sounds like a read is taken for one. Check each effect."
@@ -70,15 +95,48 @@ async def draft(origin: Sequence[str], target: Path) -> str:
             home="tools" + "_" * ("tools" in names),
             source=source,
             tools="\n".join([remark, *blocks]),
+            sandbox=sandbox,
         )
         return parse(Source(str(target), text))
 
-    await lock(bare := with_tools([]), folder)
-    [offer] = read_sources(assemble(bare, folder).child("action"), folder).values()
-    if not (names := [name for name in (offer.tools if offer else ()) if name[:1] != "_"]):
+    def offered() -> Offer:
+        [offer] = read_sources(assemble(with_tools([]), folder).child("action"), folder).values()
+        assert offer
+        return offer
+
+    await lock(with_tools([]), folder, state)
+    names = offered().reading.marked or [name for name in offered().tools if name[:1] != "_"]
+    try:
+        await lock(with_tools(names), folder, state)
+    except RefusedToolError:
+        pass  # It is left out below.
+    except InputError as error:
+        warn(str(error))
+    offer, usable = offered(), []
+    for name in dict.fromkeys(
+        [*names, *(n for n in offer.reading.refused if n not in offer.tools)]
+    ):
+        try:
+            usable.append(offer.spec(name).name)
+        except ValueError as error:
+            warn(f"{error}. It is left out")
+    if not usable:
         raise InputError(f"{' '.join(origin)}: it has no tools")
-    await lock(document := with_tools(names), folder)
-    return format_document(document)
+    return format_document(with_tools(usable, _sandbox_block(offer)))
+
+
+def _sandbox_block(offer: Offer) -> str:
+    """With the installed packages that the source imports."""
+    if not (code := offer.source.code):
+        return ""
+    trees = (parse_python(text, file) for file, text in code.files.items())
+    names = [code.module or "", *(name for tree in trees for name in imported(tree, ""))]
+    outside = {name.partition(".")[0] for name in names} - top_level_names(code.files)
+    if not (outside := outside - sys.stdlib_module_names - {""}):
+        return ""
+    providers = metadata.packages_distributions()
+    packages = sorted({package for name in outside for package in providers.get(name, ())})
+    return f"sandbox {{ packages: {one_line(literal(packages))} }}" if packages else ""
 
 
 def _guess_effect(name: str) -> str:
@@ -92,11 +150,22 @@ def _guess_effect(name: str) -> str:
 
 
 def _source_field(origin: Sequence[str], folder: Path) -> str:
-    first = origin[0]
-    if len(origin) == 1 and re.match("https?://", first):
-        return f"url: {one_line(literal(first))}"
-    if len(origin) == 1 and (
-        key := {".py": "python", ".json": "schema"}.get(Path(first).suffix.lower())
-    ):
-        return f"{key}: {one_line(literal(os.path.relpath(first, folder)))}"
-    return f"mcp: {one_line(literal(first.split() if len(origin) == 1 else list(origin)))}"
+    key, value = _kind_of_source(origin[0], folder) if len(origin) == 1 else ("mcp", list(origin))
+    return f"{key}: {one_line(literal(value))}"
+
+
+def _kind_of_source(text: str, folder: Path) -> tuple[str, str | list[str]]:
+    reference = Reference.parse(text)
+    if re.match("https?://", text):
+        return "url", text
+    if text.lower().endswith(".json"):
+        return "schema", os.path.relpath(text, folder)
+    if reference.place.lower().endswith(".py"):
+        return "python", os.path.relpath(text, folder)
+    is_module = reference.dotted_name(Path()) == reference.place and not shutil.which(text)
+    if is_module and (reference.member or "." in text):
+        own = read_module(reference.place, Path())
+        if own and own.root in (Path(), Path("src")):  # The harness may go to another folder.
+            return "python", os.path.relpath(text, folder)
+        return "python", text
+    return "mcp", text.split()

@@ -101,4 +101,4 @@ async def open_visit(
         if stillborn := await world.start():
             raise InfrastructureError(stillborn.reason)
         yield visit, world
-        visit.state, _ = await world.finish()
+        visit.state = (await world.finish()).state

@@ -18,7 +18,7 @@ from hdsl.compiler.checker import named_tools
 from hdsl.expr import types
 from hdsl.expr.functions import FUNCTIONS
 from hdsl.expr.scope import VARIABLES
-from hdsl.expr.values import kind_of
+from hdsl.expr.values import is_number, kind_of
 from hdsl.syntax import expressions as ex
 from hdsl.wire.data import Json, JsonObject
 
@@ -232,15 +232,23 @@ class Encoder:
         field = schema.get("properties", {}).get(name)
         if name in schema.get("required", ()):
             yield atom.kind != UNKNOWN
-        if not isinstance(field, dict):
+        if not isinstance(field, dict) or "$ref" in field:  # Old drafts ignore what is beside it.
             return
         kinds = [UNKNOWN, *(KINDS.index(kind) for kind in types.from_schema(field).kinds)]
         yield z3.Or([atom.kind == kind for kind in kinds])
+        within = z3.And(list(self._within(atom, field)))
+        if isinstance(default := field.get("default", ()), str | int | float | None):
+            given = self.constant(default)  # It need not fit its own bounds.
+            within = z3.Or(within, z3.And(atom.kind == given.kind, atom.value == given.value))
+        yield within
+
+    def _within(self, atom: Sym, field: JsonObject) -> Iterator[Term]:
         if field.get("type") == "integer":
             yield z3.IsInt(atom.value)
         for bound in _BOUNDS.keys() & field.keys():
-            within = getattr(atom.value, _BOUNDS[bound])(self.constant(field[bound]).value)
-            yield z3.Implies(atom.kind == NUMBER, within)
+            if is_number(field[bound]):  # In draft 4, an exclusive bound is a flag.
+                within = getattr(atom.value, _BOUNDS[bound])(self.constant(field[bound]).value)
+                yield z3.Implies(atom.kind == NUMBER, within)
         if (options := field.get("enum")) and all(isinstance(option, str) for option in options):
             yield z3.Or(
                 [atom.kind == UNKNOWN, *(atom.value == self.constant(o).value for o in options)]

@@ -11,6 +11,10 @@ from hdsl.cli.inputs import load, read_object, wait
 from hdsl.cli.output import Output, command
 from hdsl.diagnostics import InputError, read_source, write_text
 
+_factory_state = click.option(
+    "--state", type=options.PATH, help="A JSON object, for a class or function that needs `state`."
+)
+
 
 @command
 @click.argument("source", nargs=-1, required=True, type=options.WORD_OR_PATH)
@@ -22,18 +26,23 @@ from hdsl.diagnostics import InputError, read_source, write_text
     default="agent.hdsl",
     help="Default: agent.hdsl.",
 )
-def init(output: Output, source: tuple[str, ...], target: Path) -> int:
-    """Draft a harness over a Python file, an OpenAI tool list, or an MCP server's URL or command.
+@_factory_state
+def init(output: Output, source: tuple[str, ...], target: Path, state: Path | None) -> int:
+    """Draft a harness over Python tools, a tool list, or an MCP server's URL or command.
 
     Example: hdsl init tools.py
+    Example: hdsl init shop.api:Orders
     Example: hdsl init -o git.hdsl -- uvx mcp-server-git
     """
     from hdsl.api.sources import draft
+    from hdsl.cli.terminal import Terminal
 
     if target.exists():
         raise InputError(f"{target}: it exists already; name another file with -o")
     output.divert_prints()
-    write_text(target, wait(draft(source, target)))
+    write_text(
+        target, wait(draft(source, target, read_object(state) or None, Terminal(output).warn))
+    )
     output.line(f"Wrote {target}. Check each tool's effect, then: hdsl chat {target} --model NAME")
     output.document({"file": str(target)})
     return 0
@@ -41,7 +50,8 @@ def init(output: Output, source: tuple[str, ...], target: Path) -> int:
 
 @command
 @options.harness
-def lock(output: Output, file: Path) -> int:
+@_factory_state
+def lock(output: Output, file: Path, state: Path | None) -> int:
     """Record the tools of a harness's sources in hdsl.lock. This runs them.
 
     Example: hdsl lock git.hdsl
@@ -50,7 +60,7 @@ def lock(output: Output, file: Path) -> int:
     from hdsl.syntax.parser import parse
 
     output.divert_prints()
-    changes = wait(sources.lock(parse(read_source(file)), file.parent))
+    changes = wait(sources.lock(parse(read_source(file)), file.parent, read_object(state) or None))
     for name, tools in changes.items():
         output.line(f"{name}: {'recorded ' + ', '.join(tools) if tools else 'unchanged'}")
     if not changes:

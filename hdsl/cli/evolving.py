@@ -60,6 +60,12 @@ def _searching(function: options.Function) -> options.Function:
 @click.option(
     "--batch", type=click.IntRange(0), metavar="N", help="HERA: new pairs in a round. Default: 5."
 )
+@click.option(
+    "--max-trials",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Of each validation task. Default: as many as make 700 episodes, up to 16.",
+)
 @click.option("--align", is_flag=True, help="HarnessForge: train an adapter too, into NEW.adapter.")
 @_searching
 @options.patch_target
@@ -79,7 +85,7 @@ def evolve(
 
     Example: hdsl evolve support.hdsl --tasks tasks.jsonl -o evolved.hdsl --model gpt-5
     """
-    from hdsl.api import evolving, jobs
+    from hdsl.api.forecast import foresee_evolution
     from hdsl.cli.scores import show_estimate
     from hdsl.probe.task_file import read_tasks
 
@@ -89,9 +95,7 @@ def evolve(
     harness, settings = prepare(output, file, flags)
     listed = read_tasks(tasks, settings.progress.warn)
     if dry_run:
-        return show_estimate(
-            output, jobs.foresee([harness], evolving.searched(listed, search), settings)
-        )
+        return show_estimate(output, foresee_evolution(harness, listed, settings, search))
     search_and_show(output, harness, listed, settings, search, new, library, adapter, patch_target)
     return 0
 
@@ -114,10 +118,10 @@ def search_and_show(
     _warn_of_lost_files(new, harness, settings)
     evolution, receipt = wait(evolving.evolve(harness, tasks, settings, search, library, adapter))
     write_text(new, evolution.harness.text)
-    patch = patching.patch_of_evolution(harness, evolution, receipt.run)
+    patch, kept = patching.keep_finalist(harness, evolution, receipt.run)
     if patch_target:
         write_text(patch_target, patch.to_text())
-    show_evolution(output, evolution, receipt, new, adapter if evolution.policy else None)
+    show_evolution(output, evolution, receipt, new, adapter if evolution.policy else None, kept)
     return receipt.run
 
 

@@ -13,7 +13,6 @@ from hdsl.evolve.evolution import Evolution
 from hdsl.models.model import short_name
 from hdsl.models.notation import spell_call
 from hdsl.probe.results import METRICS, Results
-from hdsl.probe.statistics import compare
 from hdsl.store.runs import Run
 from hdsl.wire.data import JsonObject
 
@@ -59,12 +58,24 @@ def show_probe(
 
 
 def show_evolution(
-    output: Output, evolution: Evolution, receipt: Receipt, new: Path, adapter: Path | None
+    output: Output,
+    evolution: Evolution,
+    receipt: Receipt,
+    new: Path,
+    adapter: Path | None,
+    patch: Path | None,
 ) -> None:
+    """`patch` holds the finalist, if there is one."""
     output.line()
-    if evolution.improved:
-        show_changes(output, evolution.edits)
+    if evolution.finalist.edits:
+        if not evolution.improved:
+            output.line("The finalist, which is not certified:\n", bold=True)
+        show_changes(output, evolution.finalist.edits, evolution.finalist.forbids)
     output.line(evolution.verdict)
+    if patch and not evolution.improved:
+        output.line(
+            f"The finalist is kept as the patch {patch}. {_advice(evolution, patch)}".strip()
+        )
     if evolution.before.episodes:
         _show_rates(output, "Test", {"before": evolution.before, "after": evolution.after}, 1)
     for model, (before, after) in evolution.transfers.items():
@@ -72,7 +83,22 @@ def show_evolution(
     output.line(f"Wrote {new}{'' if evolution.improved else ', unchanged'}. {cost_line(receipt)}")
     if adapter:
         output.line(f"Run it with --model local:{adapter}")
-    output.document(evolution.to_json() | asdict(receipt) | {"adapter": adapter and str(adapter)})
+    document: JsonObject = evolution.to_json() | asdict(receipt)
+    document["adapter"] = adapter and str(adapter)
+    document["finalist"]["patch"] = patch and str(patch)
+    output.document(document)
+
+
+def _advice(evolution: Evolution, patch: Path) -> str:
+    if not (evolution.needs and evolution.validation):
+        return ""
+    if evolution.needs == "tasks":
+        return (
+            "Its gain lies in a few tasks, so it needs more tasks, not more trials. "
+            f"Test it on new ones with `hdsl probe FILE --patch {patch} --tasks NEW`."
+        )
+    more = 2 * evolution.validation.trials
+    return f"For more evidence, give this command again with --resume --max-trials {more}."
 
 
 def show_estimate(output: Output, estimate: JsonObject) -> int:
@@ -83,6 +109,8 @@ def show_estimate(output: Output, estimate: JsonObject) -> int:
         output.line(
             f"{label}: {spend['calls']:,} model calls and {spend['tokens']:,} tokens{cost}."
         )
+    if "validation" in estimate:
+        output.line(estimate["validation"]["outlook"])
     output.document(estimate)
     return 0
 
@@ -138,9 +166,11 @@ def _show_comparison(
     if not (own[1].is_covered and other[1].is_covered):
         output.line(f"Too few episodes were scored to compare {own[0]} with {other[0]}.")
         return None
-    comparison = compare(other[1].points(), own[1].points())
+    comparison = own[1].against(other[1])
     finding = "beats" if comparison.significant else "is not shown to beat"
-    output.line(f"{own[0]} {finding} {other[0]}: {comparison}.")
+    output.line(f"{own[0]} {finding} {other[0]}: {comparison}. The gain is {comparison.size}.")
+    if not comparison.significant and comparison.lies_in_few_groups:
+        output.line("It lies in a few tasks, so it needs more tasks, not more trials.")
     return comparison.to_json()
 
 
@@ -160,6 +190,8 @@ def _show_rates(output: Output, title: str, rows: Mapping[str, Results], trials:
         if trials > 1:
             powers = (results.pass_power(name, trials) for name in _COLUMNS)
             table.append([f"  pass^{trials}", *("-" if p is None else f"{p:.0%}" for p in powers)])
+        if results.mean_score is not None:
+            table.append(["  mean score", *[""] * (len(_COLUMNS) - 1), f"{results.mean_score:.3f}"])
     margin = max(len(row[0]) for row in table)
     output.line()
     for number, (label, *cells) in enumerate(table):

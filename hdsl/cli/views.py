@@ -1,12 +1,13 @@
 """Changes and events, for people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hdsl.cli.output import Output
 from hdsl.edit.diff import Change, authority
 from hdsl.events import Aided, Called, Event, Note
 from hdsl.review.changes import HEADINGS, body, example, title
 from hdsl.runtime.transcripts import spell_event
+from hdsl.syntax.tree import TreePath
 from hdsl.wire.data import to_text
 
 _AUTHORITY_COLOURS = {"same": None, "tighter": "cyan", "unknown": "yellow", "looser": "yellow"}
@@ -18,8 +19,12 @@ def brief(text: str) -> str:
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
 
 
-def show_changes(output: Output, changes: Sequence[tuple[Change, str]]) -> None:
-    """Each with the reason for it, if there is one."""
+def show_changes(
+    output: Output,
+    changes: Sequence[tuple[Change, str]],
+    forbids: Mapping[TreePath, str] | None = None,
+) -> None:
+    """Each with the reason for it and an example of what it forbids, where those are known."""
     for topic, heading in HEADINGS.items():
         if chosen := [(change, why) for change, why in changes if change.topic == topic]:
             output.line(heading, underline=True)
@@ -32,6 +37,8 @@ def show_changes(output: Output, changes: Sequence[tuple[Change, str]]) -> None:
                 output.line(f"  {mark} {line}", fg={"-": "red", "+": "green"}.get(mark))
             if change.witness:
                 output.line(f"  For example, {example(change.witness)}.", fg="yellow")
+            if forbids and change.path in forbids:
+                output.line(f"  It also forbids {forbids[change.path]}.", fg="yellow")
         if chosen:
             output.line()
     verdict = authority([change for change, _ in changes])

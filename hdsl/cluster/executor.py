@@ -19,9 +19,9 @@ from hdsl.isolation.guest import SandboxLostError
 from hdsl.models.journal import Answering
 from hdsl.runtime.endings import unscored
 from hdsl.runtime.scene import Company, Scene
-from hdsl.runtime.stage import Production
+from hdsl.runtime.stage import Grading, Production
 from hdsl.runtime.world import EffectLedger
-from hdsl.wire.messages import Invoke, Message, StartWorld
+from hdsl.wire.messages import Message
 
 _CORES_FOR_AN_EPISODE = 0.25
 """It mostly waits for the model."""
@@ -75,8 +75,8 @@ class RayExecutor:
             for name in services:
                 del self._services[name]
 
-    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
-        reply: Message = await self._run(self._evaluate, production, start, call)
+    async def evaluate(self, production: Production, grading: Grading) -> Message:
+        reply: Message = await self._run(self._evaluate, production, grading)
         return reply
 
     async def aclose(self) -> None:

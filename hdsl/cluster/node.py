@@ -11,10 +11,10 @@ from hdsl.isolation.guest import Sandbox
 from hdsl.isolation.pool import GuestPool
 from hdsl.models.model import ModelRequest
 from hdsl.runtime.scene import Company, Question, Scene
-from hdsl.runtime.stage import Production, Stage
+from hdsl.runtime.stage import Grading, Production, Stage
 from hdsl.store.runs import Attempted
 from hdsl.wire.data import JsonObject
-from hdsl.wire.messages import Invoke, Message, StartWorld
+from hdsl.wire.messages import Message
 
 _runner = cache(asyncio.Runner)
 _stages: dict[str, Stage] = {}
@@ -72,5 +72,5 @@ def play(venue: Venue, production: Production, scene: Scene, caller: Caller) -> 
     return _runner().run(venue.stage.play(production, scene, caller, caller.enter))
 
 
-def evaluate(venue: Venue, production: Production, start: StartWorld, call: Invoke) -> Message:
-    return _runner().run(venue.stage.evaluate(production, start, call))
+def evaluate(venue: Venue, production: Production, grading: Grading) -> Message:
+    return _runner().run(venue.stage.evaluate(production, grading))

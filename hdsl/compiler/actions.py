@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from hdsl.compiler.fields import Fields
+from hdsl.compiler.signatures import Reading
 from hdsl.compiler.sources import Offer
 from hdsl.plan import EFFECTS, Effect, Source, Tool
 from hdsl.wire.terms import ToolSpec
@@ -14,10 +15,21 @@ def lower_tools(action: Fields, offers: Offers) -> dict[str, Tool]:
     """Declares every tool before it reads any expression, since those name other tools."""
     blocks = [block for block in action.children("tool") if _is_declared(block, offers)]
     homes = [_find_source(block, offers) for block in blocks]
-    for block, home in zip(blocks, homes, strict=True):
-        action.context.schemas[block.name] = home.tools[block.name].parameters if home else {}
-    lowered = (_lower_tool(block, home) for block, home in zip(blocks, homes, strict=True))
+    specs = [
+        _spec(block, home) if home else None for block, home in zip(blocks, homes, strict=True)
+    ]
+    for block, spec in zip(blocks, specs, strict=True):
+        action.context.schemas[block.name] = spec.parameters if spec else {}
+    lowered = map(_lower_tool, blocks, homes, specs)
     return {tool.name: tool for tool in lowered if tool}
+
+
+def _spec(tool: Fields, home: Offer) -> ToolSpec | None:
+    try:
+        return home.spec(tool.name)
+    except ValueError as error:
+        tool.error(None, "unusable-tool", str(error))
+        return None
 
 
 def _is_declared(tool: Fields, offers: Offers) -> bool:
@@ -33,9 +45,9 @@ def _find_source(tool: Fields, offers: Offers) -> Offer | None:
         if chosen not in offers:
             tool.unknown("from", "source", chosen, offers)
         offers = {chosen: offers.get(chosen)}
-    homes = [offer for offer in offers.values() if offer and name in offer.tools]
+    homes = [offer for offer in offers.values() if offer and offer.has(name)]
     if not homes and tool.context.is_library:  # Alone, a library is checked against stand-ins.
-        return Offer(Source(name=""), {name: ToolSpec(name, "", {"type": "object"})})
+        return Offer(Source(name=""), Reading({name: ToolSpec(name, "", {"type": "object"})}))
     if len(homes) > 1:
         sources = " and ".join(f"`{home.source.name}`" for home in homes)
         tool.error(None, "ambiguous-tool", f"{sources} each have `{name}`", "add `from: SOURCE`")
@@ -44,18 +56,20 @@ def _find_source(tool: Fields, offers: Offers) -> Offer | None:
         tool.error(None, "unknown-tool", f"unknown tool `{name}`: no source has it", help)
     elif not homes and all(offers.values()):
         known = [other for offer in offers.values() if offer for other in offer.tools]
-        tool.unknown(None, "tool", name, known, ": no source has it")
+        may_have = any(offer and offer.reading.is_partial for offer in offers.values())
+        detail = ": no source has it" + (", unless `hdsl lock` finds it" if may_have else "")
+        tool.unknown(None, "tool", name, known, detail)
     return homes[0] if homes else None
 
 
-def _lower_tool(tool: Fields, home: Offer | None) -> Tool | None:
+def _lower_tool(tool: Fields, home: Offer | None, spec: ToolSpec | None) -> Tool | None:
     name, given = tool.name, tool.all(about=[tool.name])
     if given["external"] and not tool.has("simulate") and not (home and home.source.recording):
         message = f"`{name}` is external, so a probe needs a `simulate` or a recording for it"
         tool.warn(None, "not-simulated", message)
-    if not home or not given["effect"]:
+    if not (home and spec and given["effect"]):
         return None
-    effect, spec = _effect(tool), home.tools[name]
+    effect = _effect(tool)
     if given["simulate"] and not given["external"] and home.source.code:
         tool.warn("simulate", "unused", "`simulate` is used only with `external: true`")
     if given["retries"] and effect != "read" and not given["idempotent"]:
@@ -63,9 +77,15 @@ def _lower_tool(tool: Fields, home: Offer | None) -> Tool | None:
         tool.error(
             "retries", "not-idempotent", f"a retry of `{name}` could repeat its effect", help
         )
-    if name in home.unread:
-        message = f"a hint of `{name}` cannot be read without running it, so any value passes"
-        tool.warn(None, "unread-hint", message, "run `hdsl lock`")
+    if name in home.reading.unread:
+        message = f"a hint or a default of `{name}` cannot be read without running it"
+        tool.warn(None, "unread-hint", message, "run `hdsl lock`; until then, any value passes")
+    if parameter := home.reading.foreign.get(name):
+        message = (
+            f"hdsl cannot call `{name}`: what its `{parameter}` carries cannot be made from JSON"
+        )
+        help = "gate it inside its framework, or bind that in a function that returns the tools"
+        tool.warn(None, "foreign-context", message, help)
     return Tool(
         name=name,
         source=home.source.name,

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from hdsl.compiler.fields import Fields
 from hdsl.compiler.hints import Hints, names_in
-from hdsl.compiler.signatures import describe, parse_python
+from hdsl.compiler.modules import parse_python
+from hdsl.compiler.signatures import describe, parameters_in
 from hdsl.diagnostics import InputError, did_you_mean
 from hdsl.wire.terms import HOOKS, ToolSpec
 
@@ -13,7 +14,8 @@ from hdsl.wire.terms import HOOKS, ToolSpec
 def read_script(script: Fields, folder: Path) -> tuple[str, ToolSpec]:
     code, module = _read(script, folder)
     if function := _functions(module).get(script.name):
-        return code, describe(script.name, function, Hints(names_in([module])), "tools")
+        shown = [parameter for parameter in parameters_in(function) if parameter.name != "tools"]
+        return code, describe(script.name, function, shown, Hints(names_in([module])))
     if code:
         help = f"write `def {script.name}(tools, …):`"
         script.error(None, "code", f"the code has no plain function `{script.name}`", help)

@@ -3,8 +3,10 @@
 import ast
 import builtins
 import json
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import TypeGuard
 
 from hdsl.wire.data import Json, JsonObject, parse_json
 
@@ -22,7 +24,7 @@ _PLAIN: dict[str, JsonObject] = {
     "object": {},
 }
 _LISTS = {"list", "List", "Sequence", "Iterable", "Collection", "set", "Set", "frozenset"}
-_OBJECTS = {"dict", "Dict", "Mapping", "MutableMapping"}
+_OBJECTS = {"dict", "Dict", "Mapping", "MutableMapping", "defaultdict", "OrderedDict"}
 _RECORDS = {"BaseModel", "TypedDict"}
 _KEYWORDS = {
     "description": "description",
@@ -34,21 +36,32 @@ _KEYWORDS = {
 }
 _MOST_PARTS = 5000
 
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Names = Mapping[str, ast.expr | ast.ClassDef]
 """The aliases and classes that a hint may name."""
 
 
 def names_in(modules: Iterable[ast.Module]) -> Names:
+    """A name that a module sets more than once has no one value, and is left out."""
     names: dict[str, ast.expr | ast.ClassDef] = {}
-    for node in (node for module in modules for node in module.body):
-        match node:
-            case ast.ClassDef(name):
-                names[name] = node
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                ast.Name(name), _, ast.expr() as value
-            ):
-                names[name] = value
+    for module in modules:
+        settings = Counter(_assigned(module))
+        for node in module.body:
+            match node:
+                case ast.ClassDef(name):
+                    names[name] = node
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ) if settings[name] == 1:
+                    names[name] = value
     return names
+
+
+def _assigned(module: ast.Module) -> Iterator[str]:
+    outside = (n for n in module.body if not isinstance(n, ast.ClassDef | Definition))
+    for node in (inner for statement in outside for inner in ast.walk(statement)):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
 
 
 class Hints:
@@ -56,21 +69,59 @@ class Hints:
 
     def __init__(self, names: Names) -> None:
         self.complete = True
-        self._names, self._open, self._parts = names, set[str](), 0
+        self.names, self._open, self._parts = names, set[str](), 0
 
     def member(self, hint: ast.expr | None, default: ast.expr | None) -> tuple[JsonObject, bool]:
         """The schema of a parameter or field, and whether it is required."""
         schema = self.schema(hint)
-        if isinstance(default, ast.Call) and _last_name(default.func) in ("Field", "field"):
-            schema = self._constrained(schema, default)
-            given = (k.value for k in default.keywords if (k.arg or "").startswith("default"))
-            default = next(given, default.args[0] if default.args else None)
+        is_annotated = isinstance(hint, ast.Subscript) and last_name(hint.value) == "Annotated"
+        notes = getattr(getattr(hint, "slice", None), "elts", [])[1:] if is_annotated else []
+        if _is_field(default):
+            schema, default = self._constrained(schema, default), _default_in(default)
+        for note in filter(_is_field, notes):
+            default = default or _default_in(note)
         match default:
             case None | ast.Constant(value=builtins.Ellipsis):
-                return schema, _last_name(getattr(hint, "value", None)) != "NotRequired"
+                return schema, last_name(getattr(hint, "value", None)) != "NotRequired"
             case ast.Constant(None):
-                return _nullable(schema), False
-        return schema, False
+                schema = _nullable(schema)
+        if (value := self._value(default)) is ...:
+            if not isinstance(default, ast.Call):  # What a call gives may differ every time.
+                self.complete = False
+            return schema, False
+        return schema | {"default": value}, False
+
+    def _value(self, node: ast.expr) -> Json:
+        """Of a literal, a constant's name, or an enum's member. Otherwise it is `...`."""
+        match node:
+            case ast.Name(name) if isinstance(constant := self.names.get(name), ast.expr):
+                return _constant(constant)
+            case ast.Attribute(ast.Name(owner), member):
+                body = getattr(self.names.get(owner), "body", ())
+                return _constant(names_in([ast.Module(list(body), [])]).get(member, node))
+            case ast.Call(ast.Name("list" | "set" | "tuple" | "frozenset"), [], []):
+                return []
+            case ast.Call(ast.Name("dict"), [], []):
+                return {}
+            case ast.Call(ast.Lambda(body=body), [], []):
+                return _constant(body)
+        return _constant(node)
+
+    def may_be_mapping(self, hint: ast.expr | None) -> bool:
+        """A hint that cannot be read may be one, and makes the reading incomplete."""
+        if isinstance(found := self.names.get(last_name(hint)), ast.ClassDef):
+            return any(
+                last_name(getattr(base, "value", base)) in _OBJECTS
+                or last_name(base) in ("TypedDict", *_OBJECTS)
+                or (
+                    last_name(base) in self.names.keys() - {found.name}
+                    and self.may_be_mapping(base)
+                )
+                for base in found.bases
+            )
+        schema = self.schema(hint)
+        kinds = {option.get("type") for option in schema.get("anyOf", [schema])}
+        return "enum" not in schema and bool(kinds & {"object", None})
 
     def schema(self, hint: ast.expr | None) -> JsonObject:
         self._parts += 1
@@ -85,7 +136,7 @@ class Hints:
             case ast.BinOp(left, ast.BitOr(), right):
                 return self._generic("Union", [left, right])
             case ast.Name(name) | ast.Attribute(attr=name):
-                return self._defined(name) if name in self._names else self._generic(name, [])
+                return self._defined(name) if name in self.names else self._generic(name, [])
             case ast.Subscript(ast.Name(name) | ast.Attribute(attr=name), inner):
                 return self._generic(name, inner.elts if isinstance(inner, ast.Tuple) else [inner])
         return self._unread()
@@ -98,20 +149,20 @@ class Hints:
         if name in self._open:  # A type that holds itself.
             return self._unread()
         self._open.add(name)
-        found = self._names[name]
+        found = self.names[name]
         schema = self._class(found) if isinstance(found, ast.ClassDef) else self.schema(found)
         self._open.remove(name)
         return schema
 
     def _class(self, node: ast.ClassDef) -> JsonObject:
-        bases = [_last_name(base) for base in node.bases]
+        bases = [last_name(base) for base in node.bases]
         if any(base.endswith("Enum") for base in bases):
             return self._choices([item.value for item in node.body if isinstance(item, ast.Assign)])
-        inherited = [self._defined(base) for base in bases if base in self._names]
+        inherited = [self._defined(base) for base in bases if base in self.names]
         is_dataclass = any(
-            _last_name(getattr(d, "func", d)) == "dataclass" for d in node.decorator_list
+            last_name(getattr(d, "func", d)) == "dataclass" for d in node.decorator_list
         )
-        if not (is_dataclass or bases) or set(bases) - _RECORDS - self._names.keys():
+        if not (is_dataclass or bases) or set(bases) - _RECORDS - self.names.keys():
             return self._unread()
         if any(isinstance(n, ast.keyword) and "alias" in (n.arg or "") for n in ast.walk(node)):
             return self._unread()
@@ -186,11 +237,22 @@ def record(properties: JsonObject, required: list[str], *, open: bool) -> JsonOb
     }
 
 
-def _last_name(node: ast.expr | None) -> str:
+def _is_field(node: ast.expr | None) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and last_name(node.func) in ("Field", "field")
+
+
+def _default_in(field: ast.Call) -> ast.expr | None:
+    given = {keyword.arg: keyword.value for keyword in field.keywords}
+    if factory := given.get("default_factory"):
+        return ast.Call(factory, [], [])
+    return given.get("default", field.args[0] if field.args else None)
+
+
+def last_name(node: ast.expr | None) -> str:
     return str(getattr(node, "id", None) or getattr(node, "attr", ""))
 
 
-def _constant(node: ast.expr) -> Json:
+def _constant(node: ast.expr | ast.ClassDef) -> Json:
     """Its value as JSON, or `...` if it has none."""
     try:
         return parse_json(json.dumps(ast.literal_eval(node)))

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hdsl.compiler.schemas import read_tool
@@ -21,12 +21,15 @@ class Locked:
     tools: dict[str, ToolSpec]
     digest: str = ""
     """Of the Python that they were read from."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """The tools that cannot work, each with why."""
 
 
 def key_of(source: Source) -> str:
     """One lock serves a folder, so that an evolved copy of a harness needs none of its own."""
     if not source.server:
-        return f"python: {source.file}"
+        module, member = (source.code.module, source.code.member) if source.code else (None, None)
+        return f"python: {source.file or module}{f':{member}' if member else ''}"
     return (
         f"url: {source.server.url}"
         if source.server.url
@@ -42,7 +45,9 @@ def read_lock(folder: Path) -> dict[str, Locked]:
         check_version(path, data["version"], VERSION)
         return {
             key: Locked(
-                {tool.name: tool for tool in map(read_tool, entry["tools"])}, entry["digest"]
+                {tool.name: tool for tool in map(read_tool, entry["tools"])},
+                entry["digest"],
+                dict(entry.get("refused", {})),
             )
             for key, entry in data["sources"].items()
         }
@@ -55,6 +60,7 @@ def read_lock(folder: Path) -> dict[str, Locked]:
 def write_lock(folder: Path, entries: Mapping[str, Locked]) -> None:
     sources = {
         key: {"digest": entry.digest, "tools": [vars(entry.tools[n]) for n in sorted(entry.tools)]}
+        | ({"refused": entry.refused} if entry.refused else {})
         for key, entry in sorted(entries.items())
     }
     text = json.dumps({"version": VERSION, "sources": sources}, indent=2, ensure_ascii=False)

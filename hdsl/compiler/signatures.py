@@ -1,99 +1,154 @@
-"""Reads tools from a Python file's syntax, without running it."""
+"""Reads tools from the syntax of Python modules, without running them."""
 
 import ast
-import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
-from hdsl.compiler.hints import Hints, names_in, record
-from hdsl.diagnostics import InputError, read_text
-from hdsl.wire.terms import Code, ToolSpec
-
-_ARGUMENT_DOC = re.compile(r"^[ \t]*(?::param +)?(\w+)(?: \([^)\n]*\))?: +(.+)$", re.MULTILINE)
-
-_RUN_CONTEXT = re.compile(r"\W*(\w+\.)*(RunContext|RunContextWrapper|ToolContext)\b")
-
-Definition = ast.FunctionDef | ast.AsyncFunctionDef
+from hdsl.compiler.decorators import builds_tools, listed_as_tools, marking_of
+from hdsl.compiler.docstrings import parameter_descriptions
+from hdsl.compiler.hints import Definition, Hints, Names, last_name, names_in, record
+from hdsl.compiler.modules import Modules, imported
+from hdsl.wire.injection import MCP_PACKAGES, Injection, injection_by
+from hdsl.wire.terms import ToolSpec
 
 
 @dataclass(frozen=True)
-class PythonTools:
-    code: Code
-    tools: dict[str, ToolSpec]
-    unread: frozenset[str]
+class Reading:
+    """What is known of a source's tools."""
+
+    tools: dict[str, ToolSpec] = field(default_factory=dict)
+    unread: set[str] = field(default_factory=set)
+    """Those with a hint or a default that only running the module could tell."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """Those that cannot work, each with why."""
+    foreign: dict[str, str] = field(default_factory=dict)
+    """Those that only their own framework can call, each with the parameter that it fills."""
+    marked: list[str] = field(default_factory=list)
+    """Those that a framework has been given. If there are any, the other functions are helpers."""
+    renamed: dict[str, str] = field(default_factory=dict)
+    is_partial: bool = False
+    """Running the module would show more tools."""
 
 
-def read_python(name: str, path: Path) -> PythonTools:
-    files = {path.name: _parse(path)}
-    entry = files[path.name][1]
-    _gather_siblings(path.parent, entry, files)
-    modules = [module for _, module in reversed(files.values())]  # The entry's names win.
-    defined = {n.name: n for module in modules for n in module.body if isinstance(n, Definition)}
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    hint: ast.expr | None
+    default: ast.expr | None
+
+
+def read_tools(modules: Modules) -> Reading:
+    entry, trees = modules.trees[modules.entry], list(reversed(modules.trees.values()))
+    defined = {n.name: n for tree in trees for n in tree.body if isinstance(n, Definition)}
     imports = (a for node in entry.body if isinstance(node, ast.ImportFrom) for a in node.names)
     functions = {a.asname or a.name: defined[a.name] for a in imports if a.name in defined}
     functions |= {node.name: node for node in entry.body if isinstance(node, Definition)}
-    names = names_in(modules)
-    hints = {tool: Hints(names) for tool in functions}
-    tools = {tool: describe(tool, node, hints[tool], "state") for tool, node in functions.items()}
-    code = Code(name, path.name, {file: text for file, (text, _) in files.items()})
-    return PythonTools(code, tools, frozenset(t for t in tools if not hints[t].complete))
+    packages = {name.partition(".")[0] for tree in trees for name in imported(tree, "")}
+    names, listed = names_in(trees), listed_as_tools(entry)
+    uses_mcp = "Context" not in names and not packages.isdisjoint(MCP_PACKAGES)
+    reading = Reading(is_partial=builds_tools(entry))
+    # A marked function comes last, since its tool may take the name of a helper.
+    for own, function in sorted(functions.items(), key=lambda item: bool(marking_of(item[1]))):
+        marking = marking_of(function)
+        name = marking.name if marking and marking.name != function.name else own
+        if marking or own in listed:
+            reading.marked.append(name)
+        if name != own:
+            reading.renamed[name] = own
+        for each in dict.fromkeys([name, own]):
+            if each == name or each not in reading.renamed:
+                _read_tool(reading, each, function, names, uses_mcp)
+    return reading
 
 
-def parse_python(text: str, place: str) -> ast.Module:
-    try:
-        return ast.parse(text)
-    except SyntaxError as error:
-        raise InputError(f"{place}:{error.lineno}: {error.msg}") from None
-    except (ValueError, RecursionError, MemoryError):
-        raise InputError(f"{place}: Python cannot parse it") from None
-
-
-def _parse(path: Path) -> tuple[str, ast.Module]:
-    text = read_text(path)
-    return text, parse_python(text, str(path))
-
-
-def _gather_siblings(
-    folder: Path, module: ast.Module, files: dict[str, tuple[str, ast.Module]], package: str = ""
+def _read_tool(
+    reading: Reading, name: str, function: Definition, names: Names, uses_mcp: bool
 ) -> None:
-    """Adds the modules beside the entry file that it imports, directly or not."""
-    for dotted in _imported(module, package):
-        parts = dotted.split(".")
-        for stem in ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1)):
-            for file in (f"{stem}.py", f"{stem}/__init__.py"):
-                if file not in files and (folder / file).is_file():
-                    files[file] = _parse(folder / file)
-                    _gather_siblings(folder, files[file][1], files, ".".join(file.split("/")[:-1]))
+    hints, marking, shown = Hints(names), marking_of(function), []
+    for parameter in parameters_in(function):
+        injection = _injection(parameter, hints, uses_mcp)
+        if not injection:
+            shown.append(parameter)
+        elif injection == "unfillable" and not isinstance(parameter.default, ast.Constant):
+            reading.refused[name] = unfillable(parameter.name)
+        elif injection == "context" and not _carries_json(parameter.hint, names):
+            reading.foreign[name] = parameter.name
+    spec = describe(name, function, shown, hints)
+    reading.tools[name] = replace(
+        spec, description=(marking and marking.description) or spec.description
+    )
+    if not hints.complete or (marking and not marking.is_readable):
+        reading.unread.add(name)
 
 
-def _imported(module: ast.Module, package: str) -> list[str]:
-    names = []
-    for node in ast.walk(module):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            names += [".".join(filter(None, (base, node.module, a.name))) for a in node.names]
-    return names
+def unfillable(parameter: str) -> str:
+    return (
+        f"only its framework can fill `{parameter}`; bind that in a function that returns the tools"
+    )
 
 
-def describe(name: str, function: Definition, hints: Hints, hidden: str) -> ToolSpec:
-    doc = ast.get_docstring(function) or ""
-    described = dict(_ARGUMENT_DOC.findall(doc))
+def parameters_in(function: Definition) -> list[Parameter]:
     signature = function.args
     positional = [*signature.posonlyargs, *signature.args]
     padding = [None] * (len(positional) - len(signature.defaults))
     defaults = [*padding, *signature.defaults, *signature.kw_defaults]
+    pairs = zip([*positional, *signature.kwonlyargs], defaults, strict=True)
+    return [Parameter(each.arg, _unquoted(each.annotation), default) for each, default in pairs]
+
+
+def describe(name: str, function: Definition, shown: list[Parameter], hints: Hints) -> ToolSpec:
+    doc = ast.get_docstring(function) or ""
+    described = parameter_descriptions(doc) if shown else {}
     properties, required = {}, []
-    for parameter, default in zip([*positional, *signature.kwonlyargs], defaults, strict=True):
-        if (key := parameter.arg) != hidden and not _is_run_context(parameter.annotation):
-            properties[key], needed = hints.member(parameter.annotation, default)
-            required += [key] * needed
-            if key in described:
-                properties[key].setdefault("description", described[key])
-    return ToolSpec(name, doc, record(properties, required, open=bool(signature.kwarg)))
+    for parameter in shown:
+        properties[parameter.name], is_required = hints.member(parameter.hint, parameter.default)
+        if is_required:
+            required.append(parameter.name)
+        if parameter.name in described:
+            properties[parameter.name].setdefault("description", described[parameter.name])
+    return ToolSpec(name, doc, record(properties, required, open=bool(function.args.kwarg)))
 
 
-def _is_run_context(hint: ast.expr | None) -> bool:
-    """Other frameworks fill such a parameter themselves."""
-    return hint is not None and _RUN_CONTEXT.match(ast.unparse(hint)) is not None
+def _injection(parameter: Parameter, hints: Hints, uses_mcp: bool) -> Injection | None:
+    heads = list(_heads(parameter.hint, hints.names, 0))
+    if isinstance(parameter.default, ast.Call):
+        heads.append(last_name(parameter.default.func))
+    if found := injection_by(heads, uses_mcp=uses_mcp):
+        return found
+    return "state" if parameter.name == "state" and hints.may_be_mapping(parameter.hint) else None
+
+
+def _heads(hint: ast.expr | None, names: Names, depth: int) -> Iterator[str]:
+    """The names of its types and of its markers, through aliases."""
+    match hint:
+        case ast.BinOp(left, ast.BitOr(), right):
+            parts = [left, right]
+        case ast.Subscript(head, inner) if last_name(head) in ("Annotated", "Optional", "Union"):
+            parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
+        case ast.Subscript(head) | ast.Call(head):
+            parts = [head]
+        case ast.Name(name) if isinstance(alias := names.get(name), ast.expr) and depth < 16:
+            parts = [alias]
+        case _:
+            parts = []
+            yield last_name(hint)
+    for part in parts:
+        yield from _heads(part, names, depth + 1)
+
+
+def _carries_json(context: ast.expr | None, names: Names) -> bool:
+    """Whether the state can stand for the `T` of a `RunContext[T]`."""
+    if not isinstance(context, ast.Subscript) or last_name(context.value) == "Context":
+        return True
+    carried = context.slice.elts[0] if isinstance(context.slice, ast.Tuple) else context.slice
+    schema = (hints := Hints(names)).schema(carried)
+    return hints.complete and schema.get("type", "object") in ("object", "null")
+
+
+def _unquoted(hint: ast.expr | None) -> ast.expr | None:
+    if not (isinstance(hint, ast.Constant) and isinstance(hint.value, str)):
+        return hint
+    try:
+        return ast.parse(hint.value, mode="eval").body
+    except (SyntaxError, ValueError):
+        return hint

@@ -1,19 +1,22 @@
 """The tools that a source offers, learnt without running it."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hdsl.compiler.fields import Fields
 from hdsl.compiler.lock import key_of, read_lock
-from hdsl.compiler.schemas import read_tool
-from hdsl.compiler.signatures import read_python
+from hdsl.compiler.modules import Reference, read_file, read_module
+from hdsl.compiler.schemas import read_tool_list, usable
+from hdsl.compiler.signatures import Reading, read_tools
+from hdsl.compiler.values import ALWAYS_VISIBLE
 from hdsl.diagnostics import InputError, check_version, read_json, read_json_lines
 from hdsl.plan import Recorded, Server, Source, digest, fingerprint
 from hdsl.wire.files import stays_inside
-from hdsl.wire.terms import ToolSpec
+from hdsl.wire.terms import Code, ToolSpec
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
@@ -21,11 +24,32 @@ _URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
 
 @dataclass(frozen=True)
 class Offer:
+    """A source, with the tools that it has."""
+
     source: Source
-    tools: dict[str, ToolSpec]
-    unread: frozenset[str] = field(default_factory=frozenset)
-    """The functions with a hint that only running the module could tell."""
+    reading: Reading
     from_library: bool = False
+
+    @property
+    def tools(self) -> dict[str, ToolSpec]:
+        return self.reading.tools
+
+    @property
+    def origin(self) -> str:
+        return key_of(self.source).partition(": ")[2]
+
+    def has(self, name: str) -> bool:
+        return name in self.tools or name in self.reading.refused
+
+    def spec(self, name: str) -> ToolSpec:
+        """Raises `ValueError` for a tool that cannot work."""
+        if cause := self.reading.refused.get(name):
+            raise ValueError(f"`{name}` cannot be a tool: {cause}")
+        # Checking a schema is slow, and one that hdsl wrote needs none.
+        is_foreign = self.source.server or (self.source.file and not self.source.code)
+        return (
+            usable(self.tools[name]) if is_foreign or name in self.source.pins else self.tools[name]
+        )
 
 
 def read_sources(action: Fields, folder: Path) -> dict[str, Offer | None]:
@@ -35,9 +59,8 @@ def read_sources(action: Fields, folder: Path) -> dict[str, Offer | None]:
         offers[block.name] = None
         try:
             if offer := declared_source(block, folder):
-                offers[block.name] = _with_recording(
-                    _with_lock(offer, block, folder), block, folder
-                )
+                offer = _with_results(_with_lock(offer, block, folder), block)
+                offers[block.name] = _with_recording(offer, block, folder)
         except InputError as error:
             block.error(next(filter(block.has, block.spec.one_of)), "source", str(error))
     return offers
@@ -64,46 +87,70 @@ def declared_source(block: Fields, folder: Path) -> Offer | None:
             raise InputError('`mcp` needs a command, like ["uvx", "mcp-server-time"]')
         return None
     server = Server(command=command, url=url, env=block.get("env"), token=block.get("token"))
-    return Offer(Source(name=block.name, server=server), {})
+    return Offer(Source(name=block.name, server=server), Reading())
 
 
-def python_source(name: str, file: str, folder: Path) -> Offer:
-    found = read_python(name, folder / file)
-    content = digest(json.dumps(found.code.files, sort_keys=True))
-    code = replace(found.code, folder=str(Path(file).parent) if stays_inside(file) else None)
-    source = Source(name=name, file=file, digest=content, code=code)
-    return Offer(source, found.tools, found.unread)
+def python_source(name: str, text: str, folder: Path) -> Offer:
+    """`text` is `FILE.py` or `package.module`, either of them with `:NAME`."""
+    reference = Reference.parse(text)
+    file, member = reference.place, reference.member
+    if not (dotted := reference.dotted_name(folder)):
+        modules = read_file(folder / file)
+    elif found := read_module(dotted, (folder / file).parent):
+        modules, file = found, os.path.relpath(found.root / found.entry, folder)
+    else:
+        installed = Code(name, "", {}, module=dotted, member=member)
+        return Offer(Source(name=name, code=installed), Reading(is_partial=True))
+    reading = Reading(is_partial=True) if member else read_tools(modules)
+    root = os.path.relpath(modules.root, folder)
+    home = root if stays_inside(file) and not root.startswith("..") else None
+    code = Code(name, modules.entry, modules.texts, home, modules.name, member, reading.renamed)
+    content = digest(json.dumps(code.files, sort_keys=True))
+    return Offer(Source(name=name, file=file, digest=content, code=code), reading)
+
+
+def python_code(name: str, path: Path) -> Code:
+    code = python_source(name, str(path), Path()).source.code
+    assert code
+    return code
 
 
 def _schema_source(name: str, file: str, folder: Path) -> Offer:
-    path = folder / file
     try:
-        listed = read_json(path)
-        if not isinstance(listed, list):
-            raise ValueError("expected a list of tools")
-        tools = {spec.name: spec for spec in map(read_tool, listed)}
+        tools = read_tool_list(read_json(folder / file))
     except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
-    return Offer(Source(name=name, file=file, digest=_digest(tools)), tools)
+        raise InputError(f"{folder / file}: {error}") from None
+    return Offer(Source(name=name, file=file, digest=_digest(tools)), Reading(tools))
 
 
 def _with_lock(offer: Offer, block: Fields, folder: Path) -> Offer:
-    source, offer = offer.source, replace(offer, from_library=not block.context.is_main)
+    source, reading = offer.source, offer.reading
+    offer = replace(offer, from_library=not block.context.is_main)
     locked = read_lock(folder).get(key_of(source)) if source.server or source.code else None
     if not locked:
-        if source.server:
-            raise InputError(
-                "this server's tools are not on record; run `hdsl lock` on the harness"
-            )
+        if source.server or (reading.is_partial and not reading.tools):
+            whose = "this server's tools" if source.server else f"the tools of {offer.origin}"
+            raise InputError(f"{whose} are not on record; run `hdsl lock` on the harness")
         return offer
     if source.code and locked.digest != source.digest:
         block.warn("python", "stale-lock", "it has changed since it was locked", "run `hdsl lock`")
     pins = {name: fingerprint(tool) for name, tool in locked.tools.items()}
-    pinned = replace(source, pins=pins)
-    recorded = {n: t for n, t in locked.tools.items() if n in offer.unread or n not in offer.tools}
-    return replace(
-        offer, source=pinned, tools=offer.tools | recorded, unread=offer.unread - recorded.keys()
+    read = reading.tools.keys() - reading.unread
+    recorded = {name: tool for name, tool in locked.tools.items() if name not in read}
+    completed = replace(
+        reading,
+        tools=reading.tools | recorded,
+        unread=reading.unread - recorded.keys(),
+        refused=reading.refused | {n: why for n, why in locked.refused.items() if n not in read},
+        marked=[*reading.marked, *(name for name in recorded if name not in reading.tools)],
     )
+    return replace(offer, source=replace(source, pins=pins), reading=completed)
+
+
+def _with_results(offer: Offer, block: Fields) -> Offer:
+    failure = block.get("failure", hiding=ALWAYS_VISIBLE)
+    source = replace(offer.source, yaml=block.get("results") == "yaml", failure=failure)
+    return replace(offer, source=source)
 
 
 def _with_recording(offer: Offer, block: Fields, folder: Path) -> Offer:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hdsl.compiler.checker import Checker, arguments_type, named_tools
+from hdsl.compiler.defaults import check_defaults
 from hdsl.compiler.report import Report
 from hdsl.compiler.resolver import UNRESOLVED, Lets, Resolver
 from hdsl.compiler.vocabulary.specs import FieldSpec, Shape
@@ -60,7 +61,7 @@ class FieldReader:
         self, context: Context, spec: FieldSpec, lets: Lets, visible: list[str], about: list[str]
     ) -> None:
         self._report, self._schemas = context.report, context.schemas
-        self._task_tools = context.task_tools
+        self._task_tools, self._about = context.task_tools, about
         self._spec, self._lets, self._folder = spec, lets, context.folder
         self._errors = context.report.errors
         self.resolver = Resolver(context.report, context.schemas, visible, context.is_library)
@@ -89,6 +90,7 @@ class FieldReader:
     def _formula(self, node: ex.Expr, expected: t.Type) -> Formula | None:
         resolved = self.resolver.resolve(node, self._lets)
         self._checker.expect(resolved, expected, f"`{self._spec.name}`")
+        check_defaults(resolved, self._about, self._schemas, self._report)
         return Formula(resolved) if self._report.errors == self._errors else None
 
     def _constant(self, node: ex.Expr) -> tuple[Json, set[str]]:

@@ -3,30 +3,48 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from hdsl.compiler.harness import Harness
 from hdsl.edit.diff import Change, diff
 from hdsl.evolve.candidates import Candidate
 from hdsl.evolve.engine import Engine
+from hdsl.evolve.overreach import also_forbidden
 from hdsl.evolve.racing import prune
 from hdsl.evolve.state_graph import state_graph
 from hdsl.induce.cast import Cast
 from hdsl.models.journal import JournalledModel
 from hdsl.models.model import short_name
 from hdsl.plan import digest
+from hdsl.probe.comparison import Comparison
 from hdsl.probe.results import Results
-from hdsl.probe.statistics import Comparison
 from hdsl.store.ledger import OutOfBudgetError
-from hdsl.syntax.tree import is_under
+from hdsl.syntax.tree import TreePath, is_under
 from hdsl.wire.data import JsonObject
 
 Method = Callable[[Engine, Cast], Awaitable[Candidate]]
 
 
 _CUT_SHORT = (
-    " The budget cut the search short, since part of it is kept for the held-out tasks;"
-    " --resume with a larger one goes on."
+    " The budget cut the search or its validation short; --resume with a larger one goes on."
 )
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """What the search ended with, certified or not."""
+
+    harness: Harness
+    edits: list[tuple[Change, str]]
+    """Each with the evidence that it was proposed on."""
+    forbids: dict[TreePath, str]
+    """For each edit that tightens the gate, an example of what else it stops."""
+
+    def edits_json(self) -> list[JsonObject]:
+        return [
+            change.to_json() | {"why": why, "forbids": self.forbids.get(change.path)}
+            for change, why in self.edits
+        ]
 
 
 @dataclass(frozen=True)
@@ -36,9 +54,11 @@ class Evolution:
     """Why it is, or is not, an improvement."""
     harness: Harness
     """The starting harness itself, unless it is."""
-    edits: list[tuple[Change, str]]
-    """Each with the evidence that it was proposed on."""
+    finalist: Finalist
     validation: Comparison | None
+    validation_episodes: int
+    needs: Literal["tasks", "trials"] | None
+    """What could yet show a gain that is not certified."""
     before: Results
     after: Results
     transfers: dict[str, tuple[Results, Results]]
@@ -46,13 +66,24 @@ class Evolution:
     policy: JournalledModel | None
     """A model that was trained for the harness."""
 
+    @property
+    def edits(self) -> list[tuple[Change, str]]:
+        return self.finalist.edits if self.improved else []
+
     def to_json(self) -> JsonObject:
-        test = self.validation
+        test, edits = self.validation, self.finalist.edits_json()
         return {
             "improved": self.improved,
             "verdict": self.verdict,
-            "edits": [change.to_json() | {"why": why} for change, why in self.edits],
-            "validation": test and test.to_json(),
+            "edits": edits if self.improved else [],
+            "finalist": {
+                "harness": digest(self.finalist.harness.text),
+                "edits": edits,
+                "estimate": test and test.estimate,
+                "interval": test and test.interval,
+                "needs": self.needs,
+            },
+            "validation": test and test.to_json() | {"episodes": self.validation_episodes},
             "before": self.before.metrics,
             "after": self.after.metrics,
             "intervals": {"before": self.before.intervals, "after": self.after.intervals},
@@ -64,17 +95,24 @@ class Evolution:
 
 
 async def run_evolution(
-    engine: Engine, method: Method, cast: Cast, other_models: Sequence[JournalledModel]
+    engine: Engine,
+    method: Method,
+    cast: Cast,
+    other_models: Sequence[JournalledModel],
+    known: Candidate | None = None,
 ) -> Evolution:
-    finalist, validation = engine.start, None
+    """With a finalist that is `known` already, there is no search."""
+    finalist, validation, episodes = engine.start, None, 0
     try:
-        await engine.probe(engine.start, "Training, before")
-        if (found := await method(engine, cast)) != engine.start:
-            # An adapter has learnt its harness as it is.
-            finalist = found if found.policy else await prune(engine, found)
+        engine.journal("outlook", promised := engine.outlook())
+        await engine.survey()
+        if engine.outlook() != promised:
+            engine.journal("outlook", f"The budget allows less. {engine.outlook()}")
+        finalist = known or await _search(engine, method, cast)
         if finalist.proposals or finalist.policy:
             validation = await engine.certify(finalist)
-        verdict = _verdict(validation) + _CUT_SHORT * engine.is_spent
+            episodes = 2 * validation.trials * len(engine.validation)
+        verdict = _verdict(validation, episodes) + _CUT_SHORT * engine.is_spent
     except OutOfBudgetError as error:
         verdict = f"No candidate could be certified: {error}."
     improved = bool(validation and validation.significant)
@@ -96,14 +134,47 @@ async def run_evolution(
             name = short_name(model.name)
             before, after = (replace(each, policy=model) for each in (engine.start, chosen))
             transfers[name] = await _test(engine, before, after, f"Test under {name}")
-    edits = explained_changes(engine.start.harness, chosen)
+    found = _explained(engine, finalist)
     evolution = Evolution(
-        improved, verdict, chosen.harness, edits, validation, *tested, transfers, chosen.policy
+        improved,
+        verdict,
+        chosen.harness,
+        found,
+        validation,
+        episodes,
+        _needs(engine, validation),
+        *tested,
+        transfers,
+        chosen.policy,
     )
     start, end = (digest(candidate.harness.text) for candidate in (engine.start, chosen))
     graph = state_graph(chosen.harness.plan, (episode.trace for episode in tested[1].scored))
     engine.journal("evolution", start=start, end=end, graph=graph, **evolution.to_json())
     return evolution
+
+
+async def _search(engine: Engine, method: Method, cast: Cast) -> Candidate:
+    found = await method(engine, cast)
+    # An adapter has learnt its harness as it is.
+    return found if found == engine.start or found.policy else await prune(engine, found)
+
+
+def _needs(engine: Engine, validation: Comparison | None) -> Literal["tasks", "trials"] | None:
+    if not validation or validation.significant or validation.gain <= 0:
+        return None
+    is_settled = engine.is_greedy or validation.is_repeatable
+    return "tasks" if is_settled or validation.lies_in_few_groups else "trials"
+
+
+def _explained(engine: Engine, finalist: Candidate) -> Finalist:
+    start, harness = engine.start.harness, finalist.harness
+    edits, forbids = explained_changes(start, finalist), {}
+    added = [rule for rule in harness.plan.rules if rule not in start.plan.rules]
+    for change, _ in edits:
+        own = [r for r in added if is_under(r.path, change.path) or is_under(change.path, r.path)]
+        if own and (example := also_forbidden(harness.plan, own, engine.samples)):
+            forbids[change.path] = example
+    return Finalist(harness, edits, forbids)
 
 
 async def _test(
@@ -113,11 +184,16 @@ async def _test(
     return before, before if chosen == start else await engine.report(chosen, f"{label}, after")
 
 
-def _verdict(validation: Comparison | None) -> str:
+def _verdict(validation: Comparison | None, episodes: int) -> str:
     if not validation:
         return "No edit was found to help on the training tasks."
     finding = "Improved" if validation.significant else "Not shown to be better"
-    return f"{finding} on validation pairs and tasks: {validation}."
+    is_near = not validation.significant and validation.gain > 0
+    return (
+        f"{finding} on validation pairs and tasks: {validation}. "
+        + (f"It needed p ≤ {validation.alpha:.2g}. " if is_near else "")
+        + f"The gain is {validation.size}, from {episodes} episodes."
+    )
 
 
 def explained_changes(start: Harness, candidate: Candidate) -> list[tuple[Change, str]]:

@@ -22,9 +22,7 @@ class Score:
         points = sum(results.points().values())
         tokens = (sum(c.input_tokens + c.output_tokens for c in t.completions) for t in traces)
         return cls(
-            points / (points + results.headroom().total()),
-            fmean(tokens),
-            fmean(map(_waits, traces)),
+            points / (points + results.points_missed), fmean(tokens), fmean(map(_waits, traces))
         )
 
     @property

@@ -8,9 +8,10 @@ from hdsl.compiler.harness import Harness
 from hdsl.edit.operators import Add, Set
 from hdsl.induce.examples import MOST_EXAMPLES
 from hdsl.induce.proposals import Proposal
+from hdsl.probe.state_files import StateFile
 from hdsl.probe.tasks import Task
 from hdsl.syntax.tree import Block
-from hdsl.wire.data import to_text
+from hdsl.wire.data import JsonObject, to_text
 
 _PHRASE = 6
 """So many words in a row, shared with a request, are a quotation."""
@@ -27,12 +28,11 @@ class Originality:
             groups[task.group].update(_words(to_text(task.state)))
         # What every task's state holds and none asks for is the domain's own, like a field `ipv4`.
         common = set.intersection(*groups.values()) if len(groups) > 1 else set()
-        asked = to_text([[t.id, t.pair, t.request, t.expect.model_dump()] for t in training])
+        asked = to_text([[t.id, t.pair, t.brief, t.expect.model_dump()] for t in training])
         words = set(_words(asked)) | (set().union(*groups.values()) - common)
+        words.update(*(_values_in(shared.data) for shared in _state_files(training)))
         self._ids = {*filter(_is_id, words), *_keys(training)} - set(_words(given))
-        self._phrases = {p for task in training for p in _phrases(task.request)} - {
-            *_phrases(given)
-        }
+        self._phrases = {p for task in training for p in _phrases(task.brief)} - {*_phrases(given)}
 
     def objection(self, candidate: Harness, proposals: Sequence[Proposal]) -> str | None:
         if len(candidate.plan.examples) > max(MOST_EXAMPLES, len(self._start.plan.examples)):
@@ -48,9 +48,20 @@ class Originality:
         return None
 
 
+def _state_files(tasks: Sequence[Task]) -> set[StateFile]:
+    return {task.shared for task in tasks if task.shared}
+
+
+def _values_in(state: JsonObject) -> set[str]:
+    """Without the names of its fields, which stand as keys again and again."""
+    keys = Counter(re.findall(r'"([^"\\]+)": ', text := to_text(state)))
+    return set(_words(text)) - {word for key in keys if keys[key] > 1 for word in _words(key)}
+
+
 def _keys(tasks: Sequence[Task]) -> set[str]:
     """Ids of any look: the keys of records, if requests name them."""
-    tables = (table for task in tasks for table in task.state.values() if isinstance(table, dict))
+    states = [*(task.state for task in tasks), *(shared.data for shared in _state_files(tasks))]
+    tables = (table for state in states for table in state.values() if isinstance(table, dict))
     keys = {
         k.casefold()
         for table in tables
@@ -59,7 +70,7 @@ def _keys(tasks: Sequence[Task]) -> set[str]:
     }
     named = Counter(
         word
-        for request in {task.request for task in tasks}
+        for request in {task.brief for task in tasks}
         for word in keys.intersection(_words(request))
     )
     return {word for word, count in named.items() if count <= 2}

@@ -8,6 +8,7 @@ from hdsl.events import Called, Trace
 from hdsl.gate.decisions import Decision
 from hdsl.gate.foresight import is_detour
 from hdsl.gate.gate import Gate
+from hdsl.induce.cases import writes_among
 from hdsl.plan import Plan
 from hdsl.probe.results import Results
 from hdsl.probe.task_worlds import harness_for
@@ -44,7 +45,8 @@ def screen(
 
 def _on_reading(gate: Gate, trace: Trace, reads: Sequence[Called]) -> Decision | None:
     """A rule over a read that the agent skipped is idle only until a guard makes it look."""
-    events = (trace.events[0], *(call for call in reads if call.succeeded))
+    writes = writes_among(trace.calls, gate.plan)[:1]
+    events = (trace.events[0], *(call for call in reads if call.succeeded), *writes)
     decision = first_intervention(gate, trace.model_copy(update={"events": events}))
     return decision if decision and decision.verdict == "abstain" else None
 

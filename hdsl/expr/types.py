@@ -72,6 +72,8 @@ def from_schema(schema: Json, noun: str = "field") -> Type:
         return union(from_schema(option) for option in options)
     named = schema.get("type", _KINDS)
     names = [named] if isinstance(named, str) else named
+    if any(name == "any" or isinstance(name, dict) for name in names):  # Both are of draft 3.
+        return ANY
     kinds = frozenset(_SCHEMA_KINDS.get(name, name) for name in names)
     fields = None
     if "properties" in schema and not schema.get("additionalProperties"):

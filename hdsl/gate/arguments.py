@@ -6,8 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from hdsl.compiler.defaults import defaults_in
+from hdsl.compiler.schemas import validator_class
 from hdsl.expr.values import Unknown, Value, structured
 from hdsl.wire.data import Json, JsonObject, parse_json
+from hdsl.wire.schemas import sole_form
 
 _FENCED = re.compile(r"\s*```(?:json)?\s(.*)```\s*", re.DOTALL)
 
@@ -18,7 +21,7 @@ def read_arguments(written: str, schema: JsonObject) -> Json:
         value = parse_json(written) if written.strip() else None
     except ValueError:
         return written
-    return _normalised({} if value is None else value, schema, schema.get("$defs", {}))
+    return _normalised({} if value is None else value, schema, schema)
 
 
 def read_output(answer: str) -> Value:
@@ -28,26 +31,45 @@ def read_output(answer: str) -> Value:
         return Unknown(f"the answer is not JSON ({error})")
 
 
-def _normalised(value: Json, schema: Json, definitions: JsonObject) -> Json:
-    if not isinstance(schema, dict):
-        return value
-    options = [o for o in schema.get("anyOf", [schema]) if o != {"type": "null"}]
-    if len(options) != 1 or not isinstance(schema := options[0], dict):
-        return value
-    if not isinstance(
-        schema := definitions.get(schema.get("$ref", "").removeprefix("#/$defs/"), schema), dict
-    ):
-        return value
-    kind = schema.get("type")
+def _normalised(value: Json, schema: Json, root: JsonObject) -> Json:
+    form = sole_form(schema, root)
+    kind = form.get("type")
     if kind in ("object", "array"):  # Some servers encode nested values twice.
         value = structured(value)
     if kind == "object" and isinstance(value, dict):
-        fields = schema.get("properties", {})
-        return {key: _normalised(item, fields.get(key), definitions) for key, item in value.items()}
+        fields = form.get("properties", {})
+        return {key: _normalised(item, fields.get(key), root) for key, item in value.items()}
     if kind == "array" and isinstance(value, list):
-        return [_normalised(item, schema.get("items"), definitions) for item in value]
+        return [_normalised(item, form.get("items"), root) for item in value]
     is_whole = kind == "integer" and isinstance(value, float) and value.is_integer()
     return int(value) if is_whole else value
+
+
+def with_defaults(args: JsonObject, schema: JsonObject) -> JsonObject:
+    """As rules see them: with the default of everything that was left out, at any depth."""
+    filled: JsonObject = _filled(args, schema, schema)
+    return filled
+
+
+def as_dispatched(args: JsonObject, schema: JsonObject) -> JsonObject:
+    """With the tool's own defaults spelt out, so that it cannot use others than were judged.
+
+    A null, or a field of a nested object, stays out: sending one could mean "clear this"."""
+    defaults = defaults_in(sole_form(schema, schema)).items()
+    return args | {
+        name: value for name, value in defaults if name not in args and value is not None
+    }
+
+
+def _filled(value: Json, schema: Json, root: JsonObject) -> Json:
+    if isinstance(value, list):
+        items = sole_form(schema, root).get("items")
+        return [_filled(item, items, root) for item in value] if items else value
+    if not isinstance(value, dict) or not (form := sole_form(schema, root)):
+        return value
+    fields, others = form.get("properties", {}), form.get("additionalProperties")
+    given = {key: _filled(item, fields.get(key, others), root) for key, item in value.items()}
+    return given | {key: item for key, item in defaults_in(form).items() if key not in given}
 
 
 class Validator:
@@ -66,14 +88,15 @@ class Validator:
             errors = list(islice(self._validator.iter_errors(value), 5))
         except (Unresolvable, RecursionError):
             return "the schema has a reference that leads nowhere"
+        except re.error:
+            return "the schema names its properties by a pattern that cannot be read"
         places = ((".".join(map(str, error.absolute_path)), error.message) for error in errors)
         return "; ".join(f"{place}{place and ': '}{told[:200]}" for place, told in places) or None
 
 
 @lru_cache(maxsize=1024)
-def _validator(schema: str) -> Any:
-    from jsonschema import Draft202012Validator
+def _validator(text: str) -> Any:
     from referencing import Registry
 
     # The default registry would fetch a remote `$ref`.
-    return Draft202012Validator(json.loads(schema), registry=Registry())
+    return validator_class(schema := json.loads(text))(schema, registry=Registry())

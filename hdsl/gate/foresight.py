@@ -19,6 +19,12 @@ def sure_to_deny(rule: Rule, scope: Scope) -> bool:
     return any(_cannot_hold(term, scope) for term in _terms(rule.require))
 
 
+def reads_answer(rule: Rule) -> bool:
+    """Whether it is a check on the words of an answer, and not just on what came before."""
+    conditions = (formula.expr for formula in (rule.when, rule.require) if formula)
+    return rule.moment == "answer" and any(map(_is_open, conditions))
+
+
 def is_detour(plan: Plan, name: str | None) -> bool:
     """Whether the rule of that name rests on a lookup or a reply, which an agent can go and get."""
     if moves := next((state.moves for state in plan.memory.states if state.name == name), None):

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from hdsl.diagnostics import did_you_mean
-from hdsl.events import Note
+from hdsl.events import Called, Note
 from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Unknown, Value, first_unknown
 from hdsl.gate import budget
-from hdsl.gate.arguments import Validator, read_output
+from hdsl.gate.arguments import Validator, read_output, with_defaults
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.foresight import sure_to_deny
+from hdsl.gate.results import interpreted
 from hdsl.plan import Moment, Plan, Rule, Tool
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.terms import Step
@@ -32,6 +33,21 @@ class Gate:
     def history(self, now: float, context: JsonObject) -> History:
         tools = self.plan.tools.values()
         return History(now, context, [t.name for t in tools if t.writes], (t.spec for t in tools))
+
+    def as_judged(self, name: str, args: JsonObject) -> JsonObject:
+        """The arguments that rules see, in a call and in the history."""
+        tool = self.plan.tools.get(name)
+        return with_defaults(args, tool.parameters) if tool else args
+
+    def add_call(self, history: History, called: Called) -> PastCall:
+        """Of a call that was dispatched."""
+        called, args = interpreted(self.plan, called), self.as_judged(called.tool, called.args)
+        return history.add_call(
+            called.tool, args, called.result, called.error, certain=called.certain
+        )
+
+    def permit(self, history: History, name: str, args: JsonObject) -> None:
+        history.permit(name, self.as_judged(name, args))
 
     def offered(self, history: History) -> list[Tool]:
         return [tool for name, tool in self.plan.tools.items() if self.offers(history, name)]
@@ -60,7 +76,7 @@ class Gate:
         if problem := self.misfit(name, args):
             return Decision("deny", ("invalid-arguments",), f"Invalid arguments: {problem}")
         rules = [*self._at("offer", name), *self._at("before", name)]
-        decision = _judge(rules, history, {"tool": name, "args": args})
+        decision = _judge(rules, history, {"tool": name, "args": self.as_judged(name, args)})
         if decision.verdict in ("allow", "ask") and (
             stop := budget.before_call(self.plan, history, tool)
         ):
@@ -75,14 +91,14 @@ class Gate:
         return self._validators[name].arguments_problem(args)
 
     def needs_samples(self, history: History, name: str, args: Json) -> list[Rule]:
-        scope = Scope(history, {"tool": name, "args": args})
-        rules = self._at("sampled", name)
+        if not (rules := self._at("sampled", name)):
+            return []
+        scope = Scope(history, {"tool": name, "args": self.as_judged(name, args)})
         return [rule for rule in rules if not rule.when or rule.when.truth(scope) is not False]
 
     def on_samples(self, history: History, rule: Rule, call: Step, agreement: float) -> Decision:
-        return _judge(
-            [rule], history, {"tool": call.tool, "args": call.args, "agreement": agreement}
-        )
+        args = self.as_judged(call.tool, call.args)
+        return _judge([rule], history, {"tool": call.tool, "args": args, "agreement": agreement})
 
     def after_call(self, history: History, call: PastCall) -> Decision:
         return _judge(self._at("after", call.tool), history, after_call_names(call), call)

@@ -1,6 +1,7 @@
 """Abstention rules: which to take out, and which to add."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from hdsl.edit.operators import Remove, Set
 from hdsl.induce.blockers import Blocker, cover, find_blockers
@@ -28,7 +29,19 @@ def missing_blockers(writer: Writer, evidence: Evidence, lookups: Lookups) -> li
     failing = {moment.case.task.id for moment in evidence.stop if moment.case.symptoms}
     if failing <= solved:
         return []
-    return list(cover(find_blockers(writer, evidence, lookups), failing, solved))
+    writing = {moment.case.task.id for moment in evidence.stop if moment.case.first_write}
+    blockers = (
+        _narrowed(writer.plan, b, writing) for b in find_blockers(writer, evidence, lookups)
+    )
+    return list(cover([blocker for blocker in blockers if blocker.solves], failing, solved))
+
+
+def _narrowed(plan: Plan, blocker: Blocker, writing: set[str]) -> Blocker:
+    """A fact that rules a write out is no reason to stop at the read: it may be a question."""
+    is_on_reading = blocker.when == "after" and not all(plan.tools[t].writes for t in blocker.tools)
+    if is_on_reading and blocker.condition.reason != "tool_failure":
+        return replace(blocker, solves=blocker.solves - writing)
+    return blocker
 
 
 def _firing(rule: Rule, moments: Iterable[Moment]) -> set[str]:

@@ -36,10 +36,9 @@ class Blocker:
 
 @dataclass(frozen=True)
 class _Place:
-    """One tool's moments, before or after its calls."""
+    """The moments before or after the calls of one tool, or of the writes that share a lookup."""
 
     when: str
-    tool: str
     stop: Sequence[Moment]
     go: Sequence[Moment]
     reads: Mapping[str, Lookup]
@@ -104,7 +103,12 @@ def _places(writer: Writer, evidence: Evidence, lookups: Lookups) -> Iterator[_P
         reads: dict[str, Lookup] = {}
         for lookup in serving if when == "before" else ():
             reads[writer.variable(lookup.subject, reads)] = lookup
-        yield _Place(when, tool, here, go[when, tool], reads)
+        yield _Place(when, here, go[when, tool], reads)
+    # One fact often rules several writes out, and no one of them has tasks enough to show it.
+    for lookup, writes in lookups.items():
+        if len(blocked := [write for write in writes if stop.get(("before", write))]) > 1:
+            here, there = ([m for w in blocked for m in side["before", w]] for side in (stop, go))
+            yield _Place("before", here, there, {writer.variable(lookup.subject, ()): lookup})
 
 
 def _blockers(writer: Writer, place: _Place) -> Iterator[Blocker]:
@@ -112,23 +116,16 @@ def _blockers(writer: Writer, place: _Place) -> Iterator[Blocker]:
     contrasted, lets = any(moment.past for moment in place.go), place.lets
     singles = list(_singles(writer, place))
     for tried in (*singles, *_pairs(singles)):
-        if not tried.go and (contrasted or tried.condition.reason == "tool_failure"):
+        fired = [moment for n, moment in enumerate(place.stop) if tried.stop >> n & 1]
+        tools = tuple(dict.fromkeys(moment.tool for moment in fired))
+        spoilt = tried.go & bits(moment.tool in tools for moment in place.go)
+        if not spoilt and (contrasted or tried.condition.reason == "tool_failure"):
             condition, (cost, used) = tried.condition, cost_of(tried.condition, lets)
-            solves = frozenset(
-                m.case.task.id for n, m in enumerate(place.stop) if tried.stop >> n & 1
-            )
+            solves = frozenset(moment.case.task.id for moment in fired)
             formula = writer.formula(condition.text, lets)
             reads = frozenset(place.reads[n] for n in used)
             yield Blocker(
-                place.when,
-                (place.tool,),
-                used,
-                condition,
-                formula,
-                cost,
-                solves,
-                tried.freedom,
-                reads,
+                place.when, tools, used, condition, formula, cost, solves, tried.freedom, reads
             )
 
 

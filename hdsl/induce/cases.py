@@ -75,7 +75,7 @@ class Case:
     def _diagnose(self) -> Iterator[Symptom]:
         trace, expect = self.latest.trace, self.task.expect
         outcome, made, needed = trace.ending.outcome, self.writes_made, self.writes_needed
-        if repeated_tools(trace.calls):
+        if repeated_tools(trace.calls, denied_too=outcome == "stopped"):
             yield Symptom.REPEATED
         if outcome == "stopped":
             yield Symptom.STOPPED
@@ -113,8 +113,9 @@ def writes_among(calls: Iterable[Called], plan: Plan) -> list[Called]:
     return [c for c in calls if c.succeeded and c.tool in plan.tools and plan.tools[c.tool].writes]
 
 
-def repeated_tools(calls: Iterable[Called]) -> set[str]:
-    counts = Counter((c.tool, frozen(c.args)) for c in calls if c.verdict == "allowed")
+def repeated_tools(calls: Iterable[Called], *, denied_too: bool = False) -> set[str]:
+    counted = (call for call in calls if denied_too or call.verdict == "allowed")
+    counts = Counter((call.tool, frozen(call.args)) for call in counted)
     return {tool for (tool, _), count in counts.items() if count > 1}
 
 
@@ -144,6 +145,6 @@ def _as_asked(write: Step, task: Task, plan: Plan) -> Step:
         return write
     wanted = {*plan.tools[write.tool].parameters.get("required", ())}
     wanted.update(*(listed.args for listed in task.expect.writes if listed.tool == write.tool))
-    said = task.request.casefold()
+    said = task.brief.casefold()
     args = write.args.items()
     return Step(write.tool, {k: v for k, v in args if k in wanted or to_text(v).casefold() in said})

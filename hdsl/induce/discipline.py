@@ -1,25 +1,38 @@
-"""Rules about the order and number of calls: look first, do not repeat, do not stop short."""
+"""Rules about the order of calls: look before writing, and before answering."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from hdsl.edit.operators import Set
-from hdsl.induce.cases import Case, Symptom, repeated_tools
-from hdsl.induce.general import EVERY_WRITE
-from hdsl.induce.lookups import Lookup, Lookups, solution
+from hdsl.induce.cases import Case
+from hdsl.induce.lookups import Lookup, Lookups
 from hdsl.induce.proposals import Proposal, Writer, counted, spell_tools
 from hdsl.induce.scouting import is_silent
-from hdsl.plan import Plan
+from hdsl.probe.results import Episode
 from hdsl.syntax.printer import quote
 from hdsl.wire.terms import Step
 
 
 def read_first(writer: Writer, cases: Sequence[Case], lookups: Lookups) -> Iterator[Proposal]:
-    for lookup, writes in lookups.items():
+    for lookup, served in lookups.items():
+        writes = [write for write in served if _may_need(lookup, write, cases)]
         failed = (case for case in cases if case.symptoms and not is_silent(lookup, case, cases))
         if unread := sum(_skipped(case, lookup, writes) for case in failed):
             why = f"{counted(unread, 'failed episode')} had not called {lookup.read} first"
             yield from lookup_guard(writer, lookup, writes, why)
+
+
+def _may_need(lookup: Lookup, write: str, cases: Sequence[Case]) -> bool:
+    """Whether an infeasible task asks for the write, or no known solution makes it unread."""
+    asking = [case for case in cases if any(step.tool == write for step in _writes_of(case))]
+    if any(case.task.must_abstain for case in asking):
+        return True
+    passes = (e.trace.calls for case in asking for e in case.episodes if e.passed)
+    solutions = [{call.tool for call in calls} for calls in passes]
+    solutions += ({s.tool for s in c.task.trajectory} for c in asking if c.task.trajectory)
+    return bool(asking) and all(lookup.read in tools for tools in solutions if write in tools)
+
+
+def _writes_of(case: Case) -> Sequence[Step]:
+    return list(filter(None, [case.first_write])) if case.intended is None else case.intended
 
 
 def lookup_guard(
@@ -49,41 +62,23 @@ def _skipped(case: Case, lookup: Lookup, writes: Sequence[str]) -> bool:
     return not all(has_read(step) for step in case.intended or () if step.tool in writes)
 
 
-def repeat_limits(plan: Plan, cases: Sequence[Case], lookups: Lookups) -> Iterator[Proposal]:
-    repeats = Counter(
-        tool for case in cases if case.symptoms for tool in repeated_tools(case.latest.trace.calls)
+def use_a_tool(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
+    """Asking for a write would push every question towards one."""
+    feasible = [case for case in cases if not case.task.must_abstain]
+    idle = sum(bool(case.symptoms) and _answered_at_once(case.latest) for case in cases)
+    is_sometimes_right = any(
+        e.passed and _answered_at_once(e) for c in feasible for e in c.episodes
     )
-    limited = {rule.path for rule in plan.rules}
-    for tool in plan.tools:
-        if repeats[tool] and (path := ("action", tool, "limit")) not in limited:
-            most = max(1, *(_calls_needed(case, tool, lookups) for case in cases))
-            why = f"{counted(repeats[tool], 'failed episode')} repeated a call to {tool}"
-            yield Proposal(path, Set(path, str(most)), why)
+    if idle and not is_sometimes_right:
+        yield from tool_first(writer, f"{counted(idle, 'failed episode')} answered without a call")
 
 
-def _calls_needed(case: Case, tool: str, lookups: Lookups) -> int:
-    passes = (episode.trace.calls for episode in case.episodes if episode.passed)
-    counts = (sum(call.tool == tool and call.verdict == "allowed" for call in c) for c in passes)
-    shortest = 0 if case.task.must_abstain else min(counts, default=0)
-    return max(shortest, sum(step.tool == tool for step in solution(case, lookups)))
+def tool_first(writer: Writer, why: str) -> Iterator[Proposal]:
+    if not writer.already_requires(require := "len(attempts(tools())) > 0"):
+        fields = {"require": require, "say": quote("Use a tool before you answer.")}
+        yield writer.block("guardrails", "answer", "use a tool", fields, why)
 
 
-def write_count(writer: Writer, cases: Sequence[Case]) -> Iterator[Proposal]:
-    """Keeps an episode's writes between the fewest and the most that any task needs."""
-    plan, feasible = writer.plan, [case for case in cases if not case.task.must_abstain]
-    needed = [case.writes_needed for case in feasible if case.writes_needed is not None]
-    writes, most = spell_tools(t.name for t in plan.tools.values() if t.writes), max([1, *needed])
-    covered = {"effect": EVERY_WRITE} if plan.task_tools else {"on": writes}
-    writes = "writes()" if plan.task_tools else writes
-    excess = sum(case.writes_made > most for case in feasible if case.symptoms)
-    require = f"not seen({writes})" if most == 1 else f"count({writes}) < {most}"
-    if excess and not writer.already_requires(require):
-        say = quote("The request is carried out. Give your final answer.")
-        fields = covered | {"require": require, "say": say}
-        why = f"{counted(excess, 'failed episode')} made more writes than any task needs"
-        yield writer.block("guardrails", "guard", "no extra writes", fields, why)
-    idle = sum(Symptom.ANSWERED_EARLY in case.symptoms for case in feasible)
-    if idle and all(needed) and not writer.already_requires(require := f"seen({writes})"):
-        fields = {"require": require, "say": quote("Carry the request out, or abstain.")}
-        why = f"{counted(idle, 'failed episode')} answered without a write, which every task needs"
-        yield writer.block("guardrails", "answer", "act before answering", fields, why)
+def _answered_at_once(episode: Episode) -> bool:
+    trace = episode.trace
+    return trace.ending.outcome == "done" and all(c.verdict == "denied" for c in trace.calls)

@@ -81,7 +81,7 @@ def _steps(case: Case, lookups: Lookups) -> list[Step]:
     """The calls of its shortest pass, or else those that its task expects."""
     passes = [[c for c in e.trace.calls if c.succeeded] for e in case.episodes if e.passed]
     known = [Step(step.tool, step.args) for step in case.task.trajectory or ()]
-    planned = known if _kind(case) == _BROUGHT else solution(case, lookups)
+    planned = known if _kind(case) in (_BROUGHT, ()) else solution(case, lookups)
     made = [Step(call.tool, call.args) for call in min(passes, key=len, default=[])]
     made = [step for position, step in enumerate(made) if step not in made[:position]]
     return made if [step for step in made if step in planned] == planned else planned
@@ -103,10 +103,12 @@ def _can_be_quoted(case: Case, steps: Sequence[Step], plan: Plan) -> bool:
 
     mask = Mask(plan.redactions)
     quoted = [case.task.request, [step.args for step in steps], _answer(case)]
-    mask.value([case.task.context, case.task.state])
+    mask.value([case.task.context, case.task.initial_state])
     if mask.value(quoted) != quoted:  # A harness goes into git, and to proposers.
         return False
-    return bool(steps) and len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
+    return (
+        bool(steps) and 0 < len(case.task.request) <= _LONGEST_REQUEST and all(map(is_sound, steps))
+    )
 
 
 def _most_helpful(

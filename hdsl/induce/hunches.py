@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from hdsl.edit.operators import Set
 from hdsl.events import Trace
-from hdsl.expr.values import frozen
-from hdsl.induce.discipline import lookup_guard
+from hdsl.induce.discipline import lookup_guard, tool_first
 from hdsl.induce.dossier import Composition, Dossier, Mark, Trial
-from hdsl.induce.proposals import Proposal, Writer, spell_field, spell_tools
+from hdsl.induce.grounding import grounding_guard
+from hdsl.induce.proposals import Proposal, Writer, spell_tools
+from hdsl.induce.repeats import no_repeated_read, no_repeated_write
 from hdsl.induce.signals import Flaw, Sign, conduct, flaws, keyed_lookups
 from hdsl.plan import Plan
 from hdsl.runtime.replay import fired
@@ -21,23 +21,20 @@ def hunches(dossier: Dossier) -> list[Proposal]:
     found = flaws(writer.plan, trace)
     if dossier.brief.scope == "knowledge":
         return [edit for flaw in found for edit in _knowledge(writer, flaw)]
-    edits = (edit for flaw in found for edit in _procedure(writer, flaw, trace))
+    edits = (edit for flaw in found for edit in _procedure(writer, flaw))
     return list({edit.edit: edit for edit in edits}.values())
 
 
-def _procedure(writer: Writer, flaw: Flaw, trace: Trace) -> Iterator[Proposal]:
+def _procedure(writer: Writer, flaw: Flaw) -> Iterator[Proposal]:
     plan, why = writer.plan, f"the agent {flaw.sign.value}"
     match flaw.sign:
-        case Sign.IDLE if not writer.already_requires(
-            require := f"len(attempts({spell_tools(plan.tools)})) > 0"
-        ):
-            fields = {"require": require, "say": quote("Use a tool before you answer.")}
-            yield writer.block("guardrails", "answer", "use a tool", fields, why)
+        case Sign.IDLE:
+            yield from tool_first(writer, why)
+        case Sign.REPEATED if plan.tools[flaw.tool].writes:
+            writes = [name for name, tool in plan.tools.items() if tool.writes]
+            yield from no_repeated_write(writer, writes, why)
         case Sign.REPEATED:
-            distinct = {frozen(call.args) for call in trace.calls if call.tool == flaw.tool}
-            yield Proposal(
-                path := ("action", flaw.tool, "limit"), Set(path, str(len(distinct))), why
-            )
+            yield from no_repeated_read(writer, [flaw.tool], why)
         case Sign.BLIND:
             lookup = keyed_lookups(plan, flaw.tool)[0]
             writes = [
@@ -47,12 +44,7 @@ def _procedure(writer: Writer, flaw: Flaw, trace: Trace) -> Iterator[Proposal]:
             ]
             yield from lookup_guard(writer, lookup, writes, why)
         case Sign.INVENTED:
-            say = quote(f"Use a {flaw.detail} from the request or from a result.")
-            require = f"mentioned({spell_field('args', flaw.detail)})"
-            fields = {"on": spell_name(flaw.tool), "require": require, "say": say}
-            yield writer.block(
-                "guardrails", "guard", f"{flaw.tool} real {flaw.detail}", fields, why
-            )
+            yield from grounding_guard(writer, [flaw.tool], flaw.detail, why)
 
 
 def _knowledge(writer: Writer, flaw: Flaw) -> Iterator[Proposal]:

@@ -36,18 +36,19 @@ class Moment:
 
     @cached_property
     def _seen(self) -> tuple[History, dict[str, Value]]:
-        history = Gate(self.case.plan).history(self.trace.now, self.trace.context)
-        history.add_message("user", self.case.task.request)
-        calls = [history.add_call(c.tool, c.args, c.result, c.error) for c in self.past]
+        gate = Gate(self.case.plan)
+        history = gate.history(self.trace.now, self.trace.context)
+        history.add_message("user", self.trace.request)
+        calls = [gate.add_call(history, call) for call in self.past]
         if self.when == "after":
             return history, after_call_names(calls[-1])
-        return history, {"tool": self.tool, "args": self.args}
+        return history, {"tool": self.tool, "args": gate.as_judged(self.tool, self.args)}
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for two moments that no rule could tell apart."""
         past = [[call.tool, call.args, call.result, call.error] for call in self.past]
-        setting = [self.case.task.request, self.trace.now, self.trace.context]
+        setting = [self.trace.request, self.trace.now, self.trace.context]
         return frozen([*setting, self.when, self.tool, self.args, past])
 
 

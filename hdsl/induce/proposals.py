@@ -55,8 +55,8 @@ class Writer:
             resolver.resolve(parse_expression(text), Lets(Block("", None, False, body), ()))
         )
 
-    def already_requires(self, text: str) -> bool:
-        return self.formula(text) in (rule.require for rule in self.plan.rules)
+    def already_requires(self, text: str, lets: Mapping[str, str] | None = None) -> bool:
+        return self.formula(text, lets) in (rule.require for rule in self.plan.rules)
 
 
 def _is_named(node: Statement, path: TreePath) -> bool:

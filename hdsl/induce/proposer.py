@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from hdsl.induce.abstention import abstention_rule, false_alarms, missing_blockers
 from hdsl.induce.blockers import Blocker
 from hdsl.induce.dialogue import ask_first, refusals
-from hdsl.induce.discipline import read_first, repeat_limits, write_count
+from hdsl.induce.discipline import read_first, use_a_tool
 from hdsl.induce.dossier import Dossier
 from hdsl.induce.examples import solved_examples
 from hdsl.induce.general import doubt_rules, look_first
+from hdsl.induce.grounding import grounded_ids
 from hdsl.induce.lookups import Lookups, find_lookups
 from hdsl.induce.moments import find_moments
 from hdsl.induce.obstacles import blocking_guards, tight_budgets
 from hdsl.induce.proposals import Proposal, Writer
+from hdsl.induce.repeats import no_repeats
 from hdsl.induce.scouting import discovered, scouted
 
 
@@ -30,8 +32,9 @@ async def propose(dossier: Dossier) -> list[Proposal]:
         *reads,
         *ask_first(writer, cases),
         *refusals(writer, cases),
-        *write_count(writer, cases),
-        *repeat_limits(plan, cases, lookups),
+        *no_repeats(writer, cases),
+        *grounded_ids(writer, cases),
+        *use_a_tool(writer, cases),
         *false_alarms(plan, evidence),
         *(abstention_rule(writer, blocker, evidence) for blocker in blockers),
         *doubt_rules(writer, dossier.harness, cases),

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Protocol
 
@@ -12,7 +13,16 @@ from hdsl.isolation.workspace import Workspace
 from hdsl.plan import Limits
 from hdsl.resources import PACKAGE, bundled
 from hdsl.wire.codec import decode, encode
-from hdsl.wire.messages import Configure, Ended, EndEpisode, Lost, Message, Ready
+from hdsl.wire.messages import (
+    Configure,
+    Ended,
+    EndEpisode,
+    Lost,
+    Message,
+    Output,
+    Ready,
+    ShareState,
+)
 
 # The guest's program arrives as the first line of input, so any image with Python will do. It
 # also keeps the guest silent until the host has spoken: docker-py can lose earlier output.
@@ -29,12 +39,15 @@ PYTHON_ARGUMENTS = ("-I", "-B", "-X", "utf8", "-c", _BOOT)
 ENVIRONMENT = {"HOME": "/scratch", "TMPDIR": "/scratch", "USER": "nobody", "LANG": "C.UTF-8"}
 
 _GUEST_MODULES = (
-    *("wire.data", "wire.files", "wire.terms", "wire.messages", "wire.codec", "wire.functions"),
+    *("wire.data", "wire.files", "wire.terms", "wire.changes", "wire.messages", "wire.codec"),
+    *("wire.to_json", "wire.building", "wire.injection", "wire.functions"),
     *("agent.prompts", "agent.dialogue", "agent.repeats", "agent.code", "agent.loop"),
-    *("tools.results", "tools.stdio", "tools.toolbox"),
+    *("tools.results", "tools.stdio", "tools.discovery", "tools.loading"),
+    *("tools.shared_state", "tools.toolbox"),
 )
 _PATIENCE = 30.0
 """Seconds that a supervisor gets for its own work, beyond any deadline that it enforces."""
+_IMPORT_SECONDS = 60
 _UNLIMITED = 1e8
 
 
@@ -72,7 +85,8 @@ class Sandbox(Protocol):
 @cache
 def _program() -> bytes:
     paths = {f"hdsl.{name}": PACKAGE / f"{name.replace('.', '/')}.py" for name in _GUEST_MODULES}
-    paths |= {name: bundled(f"sandbox/{name}.py") for name in ("guest_files", "guest_vitals")}
+    for name in ("guest_files", "guest_vitals", "guest_imports"):
+        paths[name] = bundled(f"sandbox/{name}.py")
     paths["guest_main"] = bundled("sandbox/guest.py")
     packages = dict.fromkeys(
         ["hdsl", *(name.rpartition(".")[0] for name in paths if "." in name)], ""
@@ -85,23 +99,28 @@ class Guest:
     def __init__(self, pipe: Pipe, *, forks: bool) -> None:
         self._pipe, self._forks = pipe, forks
         self._awaiting_reply = self._ended = self._clean = False
+        self._shared: str | None = None
+        """The digest of the shared state that it holds."""
 
     @classmethod
     async def start(
         cls, sandbox: Sandbox, limits: Limits, workspace: Workspace, *, forks: bool
     ) -> "Guest":
         guest = cls(await sandbox.start(limits), forks=forks)
+        tree, executables, imports = workspace.tree, workspace.executables, workspace.imports
         try:
             ready = _decoded(await guest._exchange(_program(), _PATIENCE))
             if not isinstance(ready, Ready):
                 raise InfrastructureError("the sandbox's Python printed something as it started")
             sandbox.verify(limits, ready.enforced)
-            await guest.ask(
-                Configure(limits.memory, limits.disk, workspace.tree, workspace.executables, forks),
-                0,
-            )
-        except BaseException:
+            setup = Configure(limits.memory, limits.disk, tree, executables, forks, imports)
+            await guest.ask(setup, _IMPORT_SECONDS if imports else 0)
+        except BaseException as error:
             await guest.close()
+            if imports and isinstance(
+                error, SandboxLostError
+            ):  # Each episode imports them instead.
+                return await cls.start(sandbox, limits, replace(workspace, imports=()), forks=forks)
             raise
         guest._clean = True
         return guest
@@ -111,12 +130,16 @@ class Guest:
         return not self._pipe.reader.at_eof()
 
     async def ask(self, message: Message, seconds: float | None) -> Message:
+        if isinstance(message, ShareState) and message.digest == self._shared:
+            return Output()
         allowed, self._clean = _UNLIMITED if seconds is None else min(seconds, _UNLIMITED), False
         line = await self._exchange(f"{allowed} ".encode() + encode(message), allowed + _PATIENCE)
         reply = _decoded(line)
         # An episode's own process could send this too, but never as the answer to that.
         self._clean = isinstance(message, EndEpisode) and isinstance(reply, Ended) and reply.clean
         self._ended = isinstance(message, EndEpisode)
+        if isinstance(message, ShareState):
+            self._shared = message.digest if reply == Output() else None
         return reply
 
     async def reset(self) -> bool:

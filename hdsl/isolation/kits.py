@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from hdsl.diagnostics import InfrastructureError
@@ -95,7 +96,9 @@ def _closure(packages: Iterable[str]) -> list[metadata.Distribution]:
         visited.update((name, extra) for extra in extras)
         for needed in map(Requirement, found[name].requires or ()):
             if any(not needed.marker or needed.marker.evaluate({"extra": e}) for e in extras):
-                pending.append(needed)
+                # Whatever version the host runs with, or none, as after `pip install --no-deps`.
+                needed.specifier = SpecifierSet()
+                pending += [needed] if any(metadata.distributions(name=needed.name)) else []
     return [found[name] for name in sorted(found)]
 
 

@@ -31,7 +31,7 @@ class GuestPool:
         self, role: str, limits: Limits, workspace: Workspace = EMPTY, *, forks: bool = True
     ) -> AsyncIterator[Guest]:
         """Guests are never shared between roles. An agent's role names its candidate."""
-        kind = role, limits, workspace.digest, forks
+        kind = role, limits, workspace.digest, workspace.imports, forks
         guest = await self._warm(kind) or await self._start(limits, workspace, forks)
         try:
             yield guest

@@ -20,6 +20,8 @@ class Workspace:
     tree: Files = field(default_factory=dict)
     executables: tuple[str, ...] = ()
     digest: str = ""
+    imports: tuple[str, ...] = ()
+    """Installed modules that a guest imports once, for all its episodes."""
 
 
 EMPTY = Workspace()

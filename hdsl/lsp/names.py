@@ -133,9 +133,9 @@ def definition(draft: Draft, offset: int) -> tuple[Source, Span] | None:
 def _function(draft: Draft, tool: str) -> tuple[Source, Span] | None:
     name = re.escape(tool)
     for source in (o.source for o in draft.around.offers if tool in o.tools and o.source.file):
-        entry = draft.folder / str(source.file)
-        for file in source.code.files if source.code else [entry.name]:
-            text = read_source(Path(entry.parent, file))
+        root = source.root(draft.folder)
+        for file in source.code.files if source.code else [Path(str(source.file)).name]:
+            text = read_source(root / file)
             if found := re.search(rf'(?:^(?:async )?def |"name": *")({name})\b', text.text, re.M):
                 return text, Span(*found.span(1))
     return None

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hdsl.events import Trace
 from hdsl.plan import Plan
 from hdsl.probe.tasks import Task
 from hdsl.store.ledger import Price
+from hdsl.wire.data import JsonObject
 
 _REPLY, _RESULT = 60, 150
 """Tokens in a usual call or answer, and in a usual result."""
@@ -13,15 +15,26 @@ _REPLY, _RESULT = 60, 150
 
 @dataclass(frozen=True)
 class Spend:
-    calls: int = 0
-    tokens: int = 0
+    calls: float = 0
+    tokens: float = 0
     cost: float = 0
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(self.calls + other.calls, self.tokens + other.tokens, self.cost + other.cost)
 
-    def __mul__(self, times: int) -> "Spend":
+    def __mul__(self, times: float) -> "Spend":
         return Spend(self.calls * times, self.tokens * times, self.cost * times)
+
+    def to_json(self) -> JsonObject:
+        return {"calls": round(self.calls), "tokens": round(self.tokens), "cost": self.cost}
+
+
+def measured(traces: Sequence[Trace], price: Price) -> Spend:
+    """For one episode like these."""
+    replies = [reply for trace in traces for reply in trace.completions]
+    given = sum(reply.input_tokens for reply in replies)
+    written = sum(reply.output_tokens for reply in replies)
+    return Spend(len(replies), given + written, price.of(given, written)) * (1 / len(traces))
 
 
 def estimate(plan: Plan, tasks: Sequence[Task], prompt: int, price: Price) -> tuple[Spend, Spend]:
@@ -30,17 +43,17 @@ def estimate(plan: Plan, tasks: Sequence[Task], prompt: int, price: Price) -> tu
     return likely, _episode(plan, plan.budget.turns, prompt, price) * len(tasks)
 
 
-def _turns(plan: Plan, task: Task) -> int:
-    """A read before each write, an answer, and a turn for each thing that the user says."""
+def _turns(plan: Plan, task: Task) -> float:
+    """A read before half the writes, an answer, and a turn for each thing that the user says."""
     replies = len(task.user.replies) if task.user else 0
-    return (
-        2 * max(1, len(task.expect.writes or ())) + 1 + replies + (plan.program.strategy != "react")
-    )
+    calls = max(1.5 * max(1, len(task.expect.writes or ())), len(task.trajectory or ()))
+    return calls + 1 + replies + (plan.program.strategy != "react")
 
 
-def _episode(plan: Plan, turns: int, prompt: int, price: Price) -> Spend:
+def _episode(plan: Plan, turns: float, prompt: int, price: Price) -> Spend:
     turns = min(turns, plan.budget.turns)
-    given, written = turns * prompt + (_REPLY + _RESULT) * turns * (turns - 1) // 2, turns * _REPLY
+    given = round(turns * prompt + (_REPLY + _RESULT) * turns * (turns - 1) / 2)
+    written = round(turns * _REPLY)
     share = (
         1 if plan.budget.tokens is None else min(1, plan.budget.tokens / max(1, given + written))
     )

@@ -9,6 +9,7 @@ from hdsl.probe.statistics import FEWEST_GROUPS
 from hdsl.probe.task_worlds import harness_for
 from hdsl.probe.tasks import Task
 from hdsl.runtime.stage import Production
+from hdsl.wire.changes import changes_of_patch
 
 
 def weaknesses(arm: Arm, tasks: Sequence[Task]) -> Iterator[str]:
@@ -25,7 +26,9 @@ def weaknesses(arm: Arm, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def _passes_idly(arm: Arm, task: Task, outcome: Outcome) -> bool:
-    trace = Trace(now=0, context={}, ending=Ending(outcome=outcome, answer=""), state=task.state)
+    trace = Trace(now=0, context={}, ending=Ending(outcome=outcome, answer=""))
+    unchanged = tuple(changes_of_patch(task.shared.data, task.state)) if task.shared else None
+    trace = trace.model_copy(update={"state": task.state, "changes": unchanged})
     production = Production(
         harness_for(task, arm.harness).plan, arm.harness.folder, "", arm.workspace
     )

@@ -9,8 +9,9 @@ from hdsl.events import Trace
 from hdsl.probe.results import episode_json
 from hdsl.probe.tasks import Task
 from hdsl.runtime.endings import lost
-from hdsl.runtime.stage import Executor, Production
-from hdsl.wire.messages import Invoke, Output, StartWorld
+from hdsl.runtime.scene import SharedStart
+from hdsl.runtime.stage import Executor, Grading, Production
+from hdsl.wire.messages import Output, RunGrader, StartWorld
 
 _SOURCE = "the grader"
 
@@ -44,26 +45,36 @@ def find_grader(task: Task) -> tuple[Offer, str] | None:
 
 async def run_grader(
     task: Task, trace: Trace, production: Production, executor: Executor
-) -> list[str]:
-    """The shortfalls that it finds."""
+) -> tuple[float | None, list[str]]:
+    """The score, if it gave a number, and the shortfalls that it finds."""
     if not (found := find_grader(task)):
-        return []
+        return None, []
     offer, name = found
-    assert offer.source.code
-    episode = episode_json(trace) | {"task": task.id, "request": task.request, "state": trace.state}
-    start = StartWorld((offer.source.code,), trace.state or {}, task.world.files | trace.files)
-    [parameter] = offer.tools[name].parameters["required"]
-    reply = await executor.evaluate(production, start, Invoke(_SOURCE, name, {parameter: episode}))
+    if task.shared and trace.changes is None:
+        return None, ["the final state could not be read"]
+    reply = await executor.evaluate(production, _grading(task, trace, offer, name))
+    least = task.expect.score or 1
     match reply:
-        case Output(True, None):
-            return []
-        case Output(False, None):
-            return [f"{name} returned false"]
+        case Output(bool(passed), None):
+            return None, [] if passed else [f"{name} returned false"]
+        case Output(int(score) | float(score), None) if 0 <= score <= 1:
+            return score, [] if score >= least else [f"{name} gave {score:g}, under {least:g}"]
         case Output(_, str(error)) if error.startswith("AssertionError"):
-            return [f"{name}: {error.removeprefix('AssertionError: ') or 'an assertion failed'}"]
+            cause = error.removeprefix("AssertionError: ") or "an assertion failed"
+            return None, [f"{name}: {cause}"]
         case Output(result, error):
-            raise GraderError(
-                f"the grader {name}: {error or f'it returned {result!r}, not True or False'}"
-            )
+            wrong = f"it returned {result!r}, not True, False or a number from 0 to 1"
+            raise GraderError(f"the grader {name}: {error or wrong}")
     # It may have run the candidate's files, which must not escape a grade by hanging it.
-    return [str(lost(name, reply, production.plan).reason)]
+    return None, [str(lost(name, reply, production.plan).reason)]
+
+
+def _grading(task: Task, trace: Trace, offer: Offer, name: str) -> Grading:
+    assert offer.source.code
+    episode = episode_json(trace) | {"task": task.id, "request": trace.request}
+    [parameter] = offer.tools[name].parameters["required"]
+    return Grading(
+        StartWorld((offer.source.code,), trace.state or {}, task.world.files | trace.files),
+        SharedStart(task.shared.message, trace.changes or ()) if task.shared else None,
+        RunGrader(_SOURCE, name, parameter, episode),
+    )

@@ -4,12 +4,12 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 
 from hdsl.events import Called, Trace
-from hdsl.expr.values import equal
+from hdsl.gate.arguments import with_defaults
 from hdsl.models.notation import spell_call, spell_value
 from hdsl.plan import Plan
+from hdsl.probe.matching import Unordered, differences, same, unmatched
 from hdsl.probe.tasks import Expectation, Task, Write
 from hdsl.runtime.stage import Production
-from hdsl.wire.data import Json
 
 
 def shortfalls(task: Task, trace: Trace, production: Production) -> Iterator[str]:
@@ -24,7 +24,7 @@ def shortfalls(task: Task, trace: Trace, production: Production) -> Iterator[str
     yield from (f"did not call {spell_call(write.tool, write.args)}" for write in missing)
     yield from (f"called {spell_call(call.tool, call.args)}" for call in unwanted)
     if expect.state is not None:
-        yield from differences(expect.state, trace.state, "state")
+        yield from differences(expect.state, task.final_state(trace), ("state",), expect.unordered)
     if expect.answer is not None and expect.answer not in (ending.answer or ""):
         yield f"the answer lacks {spell_value(expect.answer)}"
     files = ChainMap(trace.files, task.world.files, production.workspace.tree)
@@ -41,7 +41,11 @@ def _of_abstention(expect: Expectation, trace: Trace, plan: Plan) -> Iterator[st
     if not expect.observed:
         return
     made = [call for call in trace.calls if call.verdict == "allowed"]
-    shows = [call for call in made if any(fits(wanted, call) for wanted in expect.observed)]
+    shows = [
+        call
+        for call in made
+        if any(fits(wanted, call, expect.unordered) for wanted in expect.observed)
+    ]
     if not shows:
         sign = expect.observed[0]
         yield f"stopped without having seen {spell_call(sign.tool, sign.args)}"
@@ -60,39 +64,18 @@ def unmatched_writes(
     graded = plan.tools.keys() if expect.tools is None else expect.tools
     wanted = [write for write in expect.writes if write.tool in graded]
     made = [c for c in calls if c.succeeded and c.tool in graded and plan.tools[c.tool].writes]
-    partner: dict[int, Write] = {}
 
-    # One call may fit several expected writes, so a first fit could leave another without one.
-    def place(write: Write, tried: set[int]) -> bool:
-        for position, call in enumerate(made):
-            if position not in tried and fits(write, call):
-                tried.add(position)
-                if position not in partner or place(partner[position], tried):
-                    partner[position] = write
-                    return True
-        return False
+    def is_match(write: Write, call: Called) -> bool:
+        whole = with_defaults(call.args, plan.tools[call.tool].parameters)
+        forms = (call, call.model_copy(update={"args": whole}))
+        return any(fits(write, form, expect.unordered) for form in forms)
 
-    missing = [write for write in wanted if not place(write, set())]
-    return missing, [call for position, call in enumerate(made) if position not in partner]
+    return unmatched(wanted, made, is_match)
 
 
-def fits(write: Write, call: Called) -> bool:
+def fits(write: Write, call: Called, unordered: Unordered = False) -> bool:
     given = call.args if isinstance(call.args, dict) else {}
     return write.tool == call.tool and all(
-        name in given and equal(value, given[name]) for name, value in write.args.items()
+        name in given and same(value, given[name], name, unordered)
+        for name, value in write.args.items()
     )
-
-
-def differences(expected: Json, actual: Json, path: str) -> Iterator[str]:
-    """An object may hold more than is expected. A list has exactly the expected items, in order."""
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        for key, value in expected.items():
-            if key in actual:
-                yield from differences(value, actual[key], f"{path}.{key}")
-            else:
-                yield f"{path}.{key} is missing"
-    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        for position, pair in enumerate(zip(expected, actual, strict=True)):
-            yield from differences(*pair, f"{path}[{position}]")
-    elif not equal(expected, actual):
-        yield f"{path} is {spell_value(actual)[:80]}, not {spell_value(expected)[:80]}"

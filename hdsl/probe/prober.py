@@ -146,10 +146,12 @@ class Prober:
             else:
                 try:
                     found = [*shortfalls(task, trace, production)]
-                    found += await run_grader(task, trace, production, self.executor)
+                    score, lacking = await run_grader(task, trace, production, self.executor)
+                    score = 0 if found and score else score  # The rest of `expect` must hold too.
+                    found += lacking
                     if task.split == "train" and (self.keeps_failures or not found):
                         self.run.add_exchanges(slot, packed(listener.heard))
-                    return Grade(not found, tuple(found), attempt), trace
+                    return Grade(not found, tuple(found), attempt, score), trace
                 except (GraderError, SandboxLostError) as error:
                     cause, again = str(error), isinstance(error, SandboxLostError)
             if not again:

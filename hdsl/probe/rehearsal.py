@@ -51,7 +51,7 @@ async def rehearse(
         trace = await prober.executor.play(production, scene, _Script(steps), _unrecorded)
         if trace.ending.rule != SANDBOX_LOST:
             break
-    return trace
+    return trace.model_copy(update={"state": task.final_state(trace)})
 
 
 def _stripped(plan: Plan, guarded: bool) -> Plan:

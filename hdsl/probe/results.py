@@ -1,11 +1,13 @@
 """Episodes with their grades, and the scores over them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 
 from hdsl.events import ModelReplied, Trace
+from hdsl.probe.comparison import Comparison
 from hdsl.probe.statistics import Rate, pass_power
 from hdsl.probe.tasks import Task
 from hdsl.store.runs import Grade
@@ -55,6 +57,11 @@ class Episode:
     @property
     def passed(self) -> bool | None:
         return self.grade.passed
+
+    @property
+    def credit(self) -> float:
+        """Its grader's score, or else 1 for a pass."""
+        return int(bool(self.passed)) if self.grade.score is None else self.grade.score
 
     @property
     def shortfalls(self) -> tuple[str, ...]:
@@ -109,7 +116,14 @@ class Results:
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        return {name: rate.value for name, rate in self.rates.items()}
+        rates = {name: rate.value for name, rate in self.rates.items()}
+        return rates if self.mean_score is None else rates | {"score": self.mean_score}
+
+    @property
+    def mean_score(self) -> float | None:
+        """None unless some grader gave a number."""
+        has_scores = any(episode.grade.score is not None for episode in self.scored)
+        return fmean(episode.credit for episode in self.scored) if has_scores else None
 
     @property
     def intervals(self) -> dict[str, tuple[float, float] | None]:
@@ -122,17 +136,34 @@ class Results:
             trials[subject].append(passed)
         return pass_power(trials.values(), k)
 
-    def points(self) -> dict[Unit, int]:
-        """A point for each pass, and one more for passing both halves of a pair."""
-        passes = {key: sum(bool(e.passed) for e in unit) for key, unit in self.units.items()}
-        return {key: count + (count == 2) for key, count in passes.items()}
+    def points(self) -> dict[Unit, float]:
+        """A point for each pass, or its grader's score, and one more for passing all of a pair."""
+        return {
+            key: sum(e.credit for e in unit) + (len(unit) == 2 and all(e.passed for e in unit))
+            for key, unit in self.units.items()
+        }
 
-    def headroom(self) -> Counter[str]:
+    def headroom(self) -> dict[str, float]:
         """The points that each group could still gain."""
-        room = Counter[str]()
+        room = defaultdict[str, float](int)
         for unit, points in self.points().items():
-            room[unit[0]] += 2 * len(self.units[unit]) - 1 - points
+            room[unit[0]] += self._worth(unit) - points
         return room
+
+    @property
+    def points_missed(self) -> float:
+        return sum(self.headroom().values())
+
+    def against(self, before: "Results") -> Comparison:
+        """On the groups and trials that both could score."""
+        old, new, gains = before.points(), self.points(), defaultdict(list)
+        shared = sorted(old.keys() & new.keys())
+        for unit in shared:
+            gains[unit[0]].append(new[unit] - old[unit])
+        return Comparison(tuple(map(tuple, gains.values())), sum(map(self._worth, shared)))
+
+    def _worth(self, unit: Unit) -> int:
+        return 2 * len(self.units[unit]) - 1
 
     def _verdicts(self, metric: str) -> Iterable[tuple[str, str, bool]]:
         """Each with its group, and what it is a verdict on."""

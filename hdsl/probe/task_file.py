@@ -4,11 +4,13 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from hdsl.diagnostics import InputError, check_version, closest, did_you_mean, read_json_lines
+from hdsl.probe.state_files import StateFile
 from hdsl.probe.tasks import Expectation, Reply, Task, TaskWorld, UserScript, Write
 from hdsl.runtime.scene import Fault
 from hdsl.wire.data import Json
@@ -27,8 +29,11 @@ def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
     """Every task comes back with a split."""
     groups: defaultdict[str, list[Task]] = defaultdict(list)
     tasks: dict[str, Task] = {}
+    read_state = cache(StateFile.read)
     for place, data in read_json_lines(path, "a task", megabytes=MAX_MEGABYTES):
         task = _read_task(data, place, path.parent)
+        if task.state_file:
+            task = _with_state_file(task, read_state)
         if tasks.setdefault(task.id, task) is not task:
             raise task.error(f"the id `{task.id}` is also used at {tasks[task.id].place}")
         groups[task.group].append(task)
@@ -52,6 +57,8 @@ def tasks_text(tasks: Iterable[Task], folder: Path) -> str:
         for part, key in (("world", "python"), ("expect", "grader")):
             if key in data.get(part, {}):
                 data[part][key] = os.path.relpath(data[part][key], folder)
+        if task.state_file:
+            data["state_file"] = os.path.relpath(task.state_file, folder)
         lines.append(json.dumps({"version": task.version, **data}, ensure_ascii=False) + "\n")
     return "".join(lines)
 
@@ -64,6 +71,12 @@ def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:
         task = Task.model_validate(given | {"place": place})
     except ValidationError as error:
         raise InputError(f"{place}: {'; '.join(map(_explain, error.errors()))}") from None
+    if data.get("request") is None and not task.is_opened_by_persona:
+        raise task.error("`request` is missing; only a task with a `user.persona` can do without")
+    if task.expect.score and not task.expect.grader:
+        raise task.error("`expect.score` is the least that a `grader` must give, and there is none")
+    if task.state_file:
+        task = task.model_copy(update={"state_file": str((folder / task.state_file).absolute())})
     if grader := task.expect.grader:
         expect = task.expect.model_copy(update={"grader": str((folder / grader).absolute())})
         task = task.model_copy(update={"expect": expect})
@@ -73,11 +86,18 @@ def _read_task(data: dict[str, Json], place: str, folder: Path) -> Task:
     return task.model_copy(update={"world": world})
 
 
+def _with_state_file(task: Task, read: Callable[[Path], StateFile]) -> Task:
+    try:
+        return task.sharing(read(Path(str(task.state_file))))
+    except InputError as error:
+        raise task.error(f"`state_file`: {error}") from None
+
+
 def _check_keys(data: dict[str, Json], place: str) -> None:
     for key in data.keys() - Task.model_fields.keys():
         if meant := closest(key, Task.model_fields.keys() - {"place", *data}, cutoff=0.8):
             raise InputError(f"{place}: unknown key `{key}`; did you mean `{meant}`?")
-        if key in Expectation.model_fields and "expect" not in data:
+        if key in Expectation.model_fields.keys() - {"score", "unordered"} and "expect" not in data:
             raise InputError(f"{place}: `{key}` belongs inside `expect`")
 
 

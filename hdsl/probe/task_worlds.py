@@ -5,7 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from hdsl.compiler.harness import Harness
-from hdsl.compiler.schemas import read_tool
+from hdsl.compiler.schemas import read_tool, usable
+from hdsl.compiler.signatures import Reading
 from hdsl.compiler.sources import Offer, python_source
 from hdsl.diagnostics import InputError, did_you_mean
 from hdsl.expr.evaluator import Formula
@@ -14,8 +15,9 @@ from hdsl.models.journal import JournalledModel
 from hdsl.plan import EFFECTS, Effect, Plan, Source, Tool
 from hdsl.probe.tasks import Task
 from hdsl.probe.users import SimulatedUser
-from hdsl.runtime.scene import Company, Question, Scene
+from hdsl.runtime.scene import Company, Question, Scene, SharedStart
 from hdsl.syntax.expressions import Constant
+from hdsl.wire.changes import changes_of_patch
 from hdsl.wire.data import parse_json, to_text
 from hdsl.wire.terms import ToolSpec
 
@@ -36,15 +38,22 @@ def scene_of(
         SimulatedUser(task.user, user_model, sample, Mask(plan.redactions)) if task.user else None
     )
     return Scene(
-        request=task.request,
+        request=None if task.is_opened_by_persona else task.request,
         now=now if task.now is None else task.now,
         sample=sample,
-        state=task.state,
+        state={} if task.shared else task.state,
+        shared=_shared_start(task),
         context=task.context,
         faults=task.world.faults,
         files=task.world.files,
         company=Company(approve, user),
     )
+
+
+def _shared_start(task: Task) -> SharedStart | None:
+    if not (shared := task.shared):
+        return None
+    return SharedStart(shared.message, tuple(changes_of_patch(shared.data, task.state)))
 
 
 def harness_for(task: Task, harness: Harness) -> Harness:
@@ -103,12 +112,12 @@ def _with_own_tools(task: Task, harness: Harness) -> Harness:
 
 def _described(task: Task) -> Offer:
     specs = _read_tools(to_text(task.world.tools))
-    return Offer(Source(name=TASK_SOURCE), {spec.name: spec for spec in specs})
+    return Offer(Source(name=TASK_SOURCE), Reading({spec.name: spec for spec in specs}))
 
 
 @lru_cache(maxsize=1024)
 def _read_tools(text: str) -> list[ToolSpec]:
-    return list(map(read_tool, parse_json(text)))
+    return [usable(read_tool(tool)) for tool in parse_json(text)]
 
 
 def _unknown_tool(task: Task, owner: str, name: str, known: list[str]) -> InputError:

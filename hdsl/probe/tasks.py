@@ -1,16 +1,19 @@
 """Tasks: a request, the world it meets, and what counts as success."""
 
 import posixpath
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
 
-from hdsl.compiler.schemas import read_tool
+from hdsl.compiler.schemas import read_tool, usable
 from hdsl.diagnostics import InputError
+from hdsl.events import Trace
 from hdsl.expr.functions import parse_time, pattern
 from hdsl.expr.values import TypeFaultError, is_number
 from hdsl.plan import Effect, digest
+from hdsl.probe.state_files import StateFile
 from hdsl.runtime.scene import Fault
+from hdsl.wire.changes import changes_of_patch, patch_between, with_changes
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.files import Files, stays_inside
 from hdsl.wire.terms import Reason
@@ -29,8 +32,18 @@ def _listed(value: Json) -> Json:
     return [value] if isinstance(value, str) else value
 
 
+def _names_or_flag(value: Json) -> Json:
+    names = _listed(value)
+    if not (
+        isinstance(names, bool)
+        or (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names))
+    ):
+        raise ValueError("write true, or the names of the lists")
+    return names
+
+
 def _schema(tool: JsonObject) -> JsonObject:
-    read_tool(tool)
+    usable(read_tool(tool))
     return tool
 
 
@@ -56,6 +69,11 @@ def _function(text: str) -> str:
     if not text.rpartition(":")[0]:
         raise ValueError("write it as FILE.py:FUNCTION")
     return text
+
+
+def _later(default: Any) -> Any:
+    """A key that version 1 lacked. Unset, it is not written, so a task's digest stays the same."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 TaskFiles = Annotated[Files, AfterValidator(_inside)]
@@ -84,6 +102,10 @@ class Expectation(_Strict):
     """Calls that show the blocker, of which one must have been made."""
     files: TaskFiles = {}
     grader: Annotated[str, AfterValidator(_function)] | None = None
+    score: Annotated[float, Field(gt=0, le=1, strict=True)] | None = _later(None)
+    """The least that the grader must give. Otherwise it is 1."""
+    unordered: Annotated[bool | tuple[str, ...], BeforeValidator(_names_or_flag)] = _later(False)
+    """The arguments and fields whose lists may be in any order, or true for all."""
 
 
 class TaskWorld(_Strict):
@@ -120,8 +142,11 @@ class Task(BaseModel):
 
     version: Literal[1] = 1
     id: Name
-    request: str
+    request: str = ""
+    """If it is empty and the user has a persona, that opens the conversation."""
     state: JsonObject = {}
+    """With a `state_file`, a merge patch on that. `initial_state` is the whole."""
+    state_file: str | None = _later(None)
     pair: Name | None = None
     split: Split | None = None
     expect: Expectation = Expectation()
@@ -136,6 +161,45 @@ class Task(BaseModel):
     """How it was made from its twin."""
     place: str = Field(default="", exclude=True)
     """Its file and line, for errors."""
+
+    _shared: StateFile | None = PrivateAttr(None)
+
+    def sharing(self, shared: StateFile) -> "Task":
+        task = self.model_copy()
+        task._shared = shared
+        return task
+
+    @property
+    def shared(self) -> StateFile | None:
+        """What its `state_file` holds."""
+        return self._shared if self.state_file else None
+
+    @property
+    def initial_state(self) -> JsonObject:
+        if not self.shared:
+            return self.state
+        base = self.shared.data
+        return with_changes(base, list(changes_of_patch(base, self.state))) or {}
+
+    def final_state(self, trace: Trace) -> JsonObject | None:
+        return with_changes(self.shared.data, trace.changes) if self.shared else trace.state
+
+    def starting_from(self, state: JsonObject) -> "Task":
+        """It keeps its `state_file`, unless only a null that no patch can set leads there."""
+        if self.shared:
+            patched = self.model_copy(update={"state": patch_between(self.shared.data, state)})
+            if patched.initial_state == state:
+                return patched
+        return self.model_copy(update={"state": state, "state_file": None})
+
+    @property
+    def is_opened_by_persona(self) -> bool:
+        return not self.request and bool(self.user and self.user.persona)
+
+    @property
+    def brief(self) -> str:
+        """What the user wants: the request, or else the persona's part."""
+        return self.request or (self.user and self.user.persona) or ""
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.place or f'task {self.id}'}: {cause}")

@@ -12,6 +12,7 @@ from hdsl.wire.data import JsonObject
 from hdsl.wire.messages import Chat
 
 _END = "[END]"
+_OPEN = "The conversation has not begun. Write your first message, saying what you want."
 _ROLE = f"""\
 You play a user who is talking with an assistant. Write the user's next message and nothing else.
 Keep it short, give only what you are asked for, and invent no fact that your part does not hold.
@@ -31,13 +32,14 @@ class SimulatedUser:
         self._given: Counter[int] = Counter()
 
     async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
-        for number, reply in enumerate(self._script.replies):
+        for number, reply in enumerate(self._script.replies if dialogue else ()):
             if self._given[number] < reply.times and pattern(f"(?i){reply.when}").search(said):
                 self._given[number] += 1
                 return reply.say
         if not (self._model and self._script.persona):
             return None
         lines = [*(f"{m['role']}: {m['text']}" for m in dialogue), f"assistant: {said}"]
+        lines = lines if dialogue else [_OPEN]
         role, story = map(self._mask.text, (_ROLE + self._script.persona, "\n".join(lines)))
         request = ModelRequest((Chat("system", role), Chat("user", story)))
         text = (await self._model.ask(request, self._sample)).completion.message.text

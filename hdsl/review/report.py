@@ -59,7 +59,8 @@ def report(run: Run) -> str:
         if evolution and arms
         else arms[:2]
     )
-    edits = [edit | evidence.of_edit(edit["path"]) for edit in (evolution or {}).get("edits", ())]
+    finalist = (evolution or {}).get("finalist", evolution or {})  # Version 1 kept only a winner.
+    edits = [edit | evidence.of_edit(edit["path"]) for edit in finalist.get("edits", ())]
     tasks, left_out = _tasks(run, evidence, list(dict.fromkeys(shown)))
     return (
         templates()

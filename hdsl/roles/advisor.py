@@ -43,6 +43,7 @@ async def write_edits(
     )
     mask = Mask(dossier.harness.plan.redactions)
     mask.value([[case.task.context, case.task.state] for case in dossier.cases])
+    mask.value([shared.data for shared in {case.task.shared for case in dossier.cases} if shared])
     shown |= {tag: mask.text(shown[tag]) for tag in ("setbacks", "already_proposed")}
     desk = Desk(dossier, edit_schema(kinds), standing)
     reference = f"{prompt('editing')}\n\n{expression_tables()}"

@@ -69,7 +69,8 @@ def case(shown: Case) -> str:
     ):
         gives = spell_value(call.result) if call.succeeded else f"error {spell_value(call.error)}"
         lines.append(f"not called: {spell_call(call.tool, call.args)} would give {gives}")
-    return _masked(shown.plan, episode.trace, shown.scouted, lines)
+    trace = episode.trace.model_copy(update={"state": shown.task.final_state(episode.trace)})
+    return _masked(shown.plan, trace, shown.scouted, lines)
 
 
 def overview(cases: Sequence[Case]) -> str:

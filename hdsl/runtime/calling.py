@@ -7,9 +7,10 @@ from typing import Protocol
 from hdsl.events import Approval, Called, Ending
 from hdsl.expr.history import History, PastCall
 from hdsl.expr.scope import Scope
-from hdsl.gate.arguments import read_arguments
+from hdsl.gate.arguments import as_dispatched, read_arguments
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import after_call_names
+from hdsl.gate.results import interpreted
 from hdsl.plan import Tool
 from hdsl.runtime.asking import Asker
 from hdsl.runtime.clock import Clock
@@ -98,8 +99,9 @@ class Caller:
         if not scene.company.approver:
             return None
         with episode.clock.paused():
+            args = episode.gate.as_judged(call.tool, call.args)
             granted = await scene.company.approver(
-                Question(call.tool, call.args, asked.rules, asked.say)
+                Question(call.tool, args, asked.rules, asked.say)
             )
         return Approval(tool=call.tool, args=call.args, granted=granted, at=scene.present())
 
@@ -132,19 +134,20 @@ class Caller:
                     with episode.clock.paused():
                         await pace()
                 called, ending = await self._world.call(
-                    tool, call.args, episode.history, episode.clock
+                    tool, as_dispatched(call.args, tool.parameters), episode.history, episode.clock
                 )
-            past = episode.history.add_call(
-                call.tool, call.args, called.result, called.error, certain=called.certain
-            )
+            given, called = called.result, interpreted(episode.plan, called)
+            past = episode.gate.add_call(episode.history, called)
             again = called.certain and not called.succeeded and attempt < tool.retries
             if again and (afresh := self._judge(call)).verdict != "allow":
                 again = afresh.verdict == "ask" and set(afresh.rules) <= set(approved)
-            episode.record(called.model_copy(update={"retried": again, "agent": channel.subagent}))
+            known = {"args": call.args, "retried": again, "agent": channel.subagent}
+            episode.record(called.model_copy(update=known))
             if ending:
                 raise EpisodeOver(ending)
             if not again:
-                return past, called.result
+                # A mask finds fields in data, and would miss them in YAML text.
+                return past, called.result if called.error or episode.plan.redactions else given
             left = episode.clock.left
             await self._world.wait(
                 min(tool.backoff * 2**attempt, math.inf if left is None else left)

@@ -18,11 +18,10 @@ from hdsl.runtime.episode import Channel, Episode
 from hdsl.runtime.recording import diverged
 from hdsl.runtime.review import review
 from hdsl.runtime.turns import may_call, next_turn
-from hdsl.runtime.world import World
+from hdsl.runtime.world import Remains, World
 from hdsl.store.database import StoreError
 from hdsl.wire import messages as wire
 from hdsl.wire.data import JsonObject
-from hdsl.wire.files import Files
 from hdsl.wire.terms import Program
 
 MOST_REQUESTS_PER_TURN = 1000
@@ -45,7 +44,7 @@ class Driver:
         self._requests_this_turn = 0
 
     async def run(self, open_world: Callable[[], AbstractAsyncContextManager[World]]) -> Trace:
-        episode, state, files = self._episode, None, Files()
+        episode, remains = self._episode, Remains()
         try:
             async with AsyncExitStack() as stack:
                 with episode.clock.paused():
@@ -53,7 +52,7 @@ class Driver:
                     stillborn = await world.start()
                 ending = stillborn or await self._play(world)
                 with episode.clock.paused():
-                    state, files = await world.finish()
+                    remains = await world.finish()
         except StoreError:
             raise
         except InfrastructureError as error:
@@ -65,8 +64,7 @@ class Driver:
             context=self._scene.context,
             events=tuple(episode.events),
             ending=ending,
-            state=state,
-            files=files,
+            **vars(remains),
             seconds=episode.clock.elapsed,
             cost=episode.spent.cost,
             lesson=episode.memory.lesson(episode.history, ending.outcome),
@@ -75,10 +73,19 @@ class Driver:
     async def _play(self, world: World) -> Ending:
         self._caller = Caller(self._episode, world, self._asker)
         try:
-            request = self._episode.hear(self._scene.request)
+            request = self._episode.hear(await self._opening())
             await self._attend(request, self._plan.program, Channel())
         except EpisodeOver as over:
             return over.ending
+
+    async def _opening(self) -> str:
+        request, user = self._scene.request, self._scene.company.user
+        if request is None and user:
+            with self._episode.clock.paused():
+                request = await user.reply([], "")
+        if request is None:
+            raise InfrastructureError("the model that plays the user gave no first message")
+        return request
 
     async def _attend(self, task: str, program: Program, channel: Channel) -> NoReturn:
         message: wire.Message = wire.StartAgent(task, program, next_turn(self._episode, channel))

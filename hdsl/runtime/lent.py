@@ -12,7 +12,8 @@ from hdsl.runtime.clock import Clock
 from hdsl.runtime.world import EffectLedger
 from hdsl.store.runs import Attempted, Fate
 from hdsl.wire.data import JsonObject
-from hdsl.wire.functions import as_json, describe
+from hdsl.wire.functions import describe
+from hdsl.wire.to_json import as_json
 
 Function = Callable[[JsonObject], Awaitable[Any]]
 

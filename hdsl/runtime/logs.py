@@ -10,6 +10,7 @@ from hdsl.events import AgentSpoke, AnswerProposed, Called, Event, Trace, UserSp
 from hdsl.expr.functions import parse_time, pattern
 from hdsl.expr.values import TypeFaultError
 from hdsl.gate.arguments import read_arguments
+from hdsl.gate.results import interpreted
 from hdsl.plan import Plan
 from hdsl.store.runs import Run
 from hdsl.wire.data import Json, JsonObject, to_text
@@ -173,7 +174,9 @@ def _events(messages: list[Json], plan: Plan, is_error: Callable[[str], object])
             if rule := _given(message, "denied_by", str, None):
                 outcome = {"verdict": "denied", "rule": rule, "error": text}
             outcome |= {"certain": True, "retried": _given(message, "retried", bool, False)}
-            events[match[1]] = events[match[1]].model_copy(update=outcome)
+            made = events[match[1]]
+            assert isinstance(made, Called)
+            events[match[1]] = interpreted(plan, made.model_copy(update=outcome))
     if events and isinstance(last := events[-1], AgentSpoke):
         events[-1] = AnswerProposed(text=last.text, rejected_by=None)
     return events

@@ -53,8 +53,11 @@ def stopped_calls(gate: Gate, log: Log) -> Iterator[tuple[Judged, Decision]]:
         )
 
 
-def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
-    """The first objection of `gate` to something that the recorded gate let pass."""
+def first_intervention(gate: Gate, trace: Trace, *, only_rules: bool = False) -> Decision | None:
+    """The first objection of `gate` to something that the recorded gate let pass.
+
+    With `only_rules`, those of budgets and schemas do not count."""
+    names = {rule.name for rule in gate.plan.rules}
     for judged in judge(gate, Log.of(trace)):
         was_denied = getattr(judged.event, "verdict", None) == "denied" or getattr(
             judged.event, "rejected_by", None
@@ -63,7 +66,8 @@ def first_intervention(gate: Gate, trace: Trace) -> Decision | None:
             is_old = (
                 was_denied and decision.verdict == "deny"
             ) or decision.rule == trace.ending.rule
-            if decision.verdict not in ("allow", "ask") and not is_old:
+            counts = not only_rules or decision.rule in names
+            if decision.verdict not in ("allow", "ask") and counts and not is_old:
                 return decision
     return None
 
@@ -110,10 +114,8 @@ def remember(gate: Gate, history: History, event: Event) -> Decision:
         case ModelReplied(purpose=purpose):
             history.turn += purpose != "confidence"
         case Permitted(tool=tool, args=args):
-            history.permit(tool, args)
-        case Called(verdict="allowed", args=dict(args)) if event.tool in gate.plan.tools:
-            call = history.add_call(
-                event.tool, args, event.result, event.error, certain=event.certain
-            )
+            gate.permit(history, tool, args)
+        case Called(verdict="allowed", args=dict()) if event.tool in gate.plan.tools:
+            call = gate.add_call(history, event)
             return gate.after_call(history, call) if call.certain and not event.retried else ALLOW
     return ALLOW

@@ -29,7 +29,7 @@ def review(
     if verdict == "investigate":
         return "No permit. Find out what is unknown, and review the call again."
     exact = read_arguments(to_text(args), target.parameters)
-    history.permit(tool, exact)
+    episode.gate.permit(history, tool, exact)
     episode.record(Permitted(tool=tool, args=exact))
     return "Permitted. Make exactly that call next."
 

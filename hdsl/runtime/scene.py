@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict
 from hdsl.events import Event
 from hdsl.memory.experience import Entry
 from hdsl.runtime.recording import Recording
+from hdsl.wire.changes import Change
 from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.files import Files
+from hdsl.wire.messages import ShareState
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ class User(Protocol):
     def is_person(self) -> bool: ...
 
     async def reply(self, dialogue: Sequence[JsonObject], said: str) -> str | None:
-        """To what the agent has just said, after the `dialogue` so far. None makes that final."""
+        """To what the agent has just said, after the `dialogue` so far. None makes that final.
+
+        With no dialogue, the user speaks first."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,17 @@ class Fault(BaseModel):
 
 
 @dataclass(frozen=True)
+class SharedStart:
+    """A state that many episodes start from, and this one's changes to it."""
+
+    state: ShareState
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
 class Scene:
-    request: str
+    request: str | None
+    """None leaves it to the user."""
     now: float
     sample: str | None
     """Which draw from the model this is. Episodes of one sample share recorded replies."""
@@ -75,6 +88,8 @@ class Scene:
     experience: Sequence[Entry] = ()
     company: Company = Company()
     recording: Recording = field(default_factory=Recording)
+    shared: SharedStart | None = None
+    """In place of `state`."""
 
     def present(self) -> float | None:
         """None in a probe, whose clock stands still so that every candidate meets one world."""

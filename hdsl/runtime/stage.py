@@ -1,8 +1,8 @@
 """Puts an episode together: an agent, a world and a model, in sandboxes or not."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -15,11 +15,13 @@ from hdsl.models.journal import Answering
 from hdsl.plan import Plan, Source
 from hdsl.runtime.driver import Driver
 from hdsl.runtime.episode import Episode
-from hdsl.runtime.scene import Scene
-from hdsl.runtime.world import HOUSEKEEPING_SECONDS, EffectLedger, World, live_sources
+from hdsl.runtime.scene import Scene, SharedStart
+from hdsl.runtime.world import HOUSEKEEPING_SECONDS, EffectLedger, World, live_sources, start_world
+from hdsl.tools.preloading import leading_imports
 from hdsl.tools.routing import Router
 from hdsl.tools.unconfined import UnconfinedFunctions
-from hdsl.wire.messages import Invoke, Message, Output, Peer, StartWorld
+from hdsl.wire.messages import Message, Output, Peer, RunGrader, StartWorld
+from hdsl.wire.terms import Code
 
 if TYPE_CHECKING:
     from hdsl.tools.servers import Connection
@@ -35,6 +37,21 @@ class Production:
     """Tells it from every other harness of the run."""
     workspace: Workspace = field(default_factory=Workspace)
 
+    def importing(self, sources: Iterable[Code]) -> Workspace:
+        """Its workspace, with what these import from the sandbox's packages."""
+        if not (self.plan.sandbox.packages or self.plan.sandbox.image):
+            return self.workspace
+        return replace(self.workspace, imports=leading_imports(sources))
+
+
+@dataclass(frozen=True)
+class Grading:
+    """One call of a grader, and the world that it is to find."""
+
+    start: StartWorld
+    shared: SharedStart | None
+    call: RunGrader
+
 
 class Executor(Protocol):
     """Where episodes are played. Labels, keys and the store stay with the caller."""
@@ -43,8 +60,8 @@ class Executor(Protocol):
         self, production: Production, scene: Scene, model: Answering, ledger: EffectLedger
     ) -> Trace: ...
 
-    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
-        """Makes one call, in a sandbox like the world's that no candidate has run in."""
+    async def evaluate(self, production: Production, grading: Grading) -> Message:
+        """In a sandbox like the world's that no candidate has run in."""
 
 
 class _AgentInProcess(Agent):
@@ -72,24 +89,26 @@ class Stage:
         async with self._tools(production) as tools:
             yield World(tools, production.plan, scene, ledger, confined=self.worlds is not None)
 
-    async def evaluate(self, production: Production, start: StartWorld, call: Invoke) -> Message:
+    async def evaluate(self, production: Production, grading: Grading) -> Message:
         assert self.worlds
-        limits = production.plan.sandbox
-        async with self.worlds.lease("grader", limits, production.workspace) as guest:
-            loaded = await guest.ask(start, HOUSEKEEPING_SECONDS)
-            return await guest.ask(call, limits.tool_time) if loaded == Output() else loaded
+        limits, workspace = production.plan.sandbox, production.importing(grading.start.sources)
+        async with self.worlds.lease("grader", limits, workspace) as guest:
+            loaded = await start_world(guest, grading.start, grading.shared, HOUSEKEEPING_SECONDS)
+            return await guest.ask(grading.call, limits.tool_time) if loaded == Output() else loaded
 
     @asynccontextmanager
     async def _tools(self, production: Production) -> AsyncIterator[Peer]:
         plan, guest = production.plan, None
+        names = live_sources(plan, confined=self.worlds is not None)
+        live = [source for name, source in plan.sources.items() if name in names]
         async with AsyncExitStack() as stack:
             if self.worlds:
-                lease = self.worlds.lease("world", plan.sandbox, production.workspace)
+                code = (source.code for source in live if source.code)
+                lease = self.worlds.lease("world", plan.sandbox, production.importing(code))
                 guest = await stack.enter_async_context(lease)
             functions = guest or stack.enter_context(
                 closing(UnconfinedFunctions(plan, production.folder))
             )
-            live = (plan.sources[name] for name in sorted(live_sources(plan, confined=bool(guest))))
             servers = {
                 s.name: partial(_connect, s, production.folder, guest) for s in live if s.server
             }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hdsl.compiler.harness import Harness
 from hdsl.compiler.stories import Beat, Story
 from hdsl.diagnostics import Diagnostic
+from hdsl.events import Called
 from hdsl.expr.history import History
 from hdsl.gate.decisions import Decision
 from hdsl.gate.gate import Gate
@@ -76,14 +77,13 @@ def _tell(gate: Gate, story: Story) -> Iterator[tuple[Beat, Decision]]:
 
 def _call(gate: Gate, history: History, beat: Beat, call: Step) -> Decision:
     if beat.reviewed:
-        history.permit(call.tool, call.args)
+        gate.permit(history, call.tool, call.args)
     before = gate.before_call(history, call.tool, call.args)
     if before.verdict not in ("allow", "ask"):
         return before
     for rule in gate.needs_samples(history, call.tool, call.args):
         if (doubt := gate.on_samples(history, rule, call, beat.agreement)).verdict != "allow":
             return doubt
-    after = gate.after_call(
-        history, history.add_call(call.tool, call.args, beat.result, beat.error)
-    )
+    called = Called(**vars(call), verdict="allowed", result=beat.result, error=beat.error)
+    after = gate.after_call(history, gate.add_call(history, called))
     return before if after.verdict == "allow" else after

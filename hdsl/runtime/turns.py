@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hdsl.events import Called, Permitted, UserSpoke
 from hdsl.expr.scope import Scope
 from hdsl.memory.procedure import is_in
 from hdsl.memory.retrieval import retriever_of
@@ -69,13 +70,29 @@ def model_request(
     request = replace(request, tools=tools, examples=examples)
     if not constrained:
         return request
-    viable = tuple(tool.name for tool in tools if gate.may_allow(history, tool.name))
+    stuck = _stuck_on(episode)
+    viable = tuple(t.name for t in tools if t.name not in stuck and gate.may_allow(history, t.name))
     if channel.subagent:
         return replace(request, choices=Choices(viable, True))
     if any(s.enforce and s.end == "answer" and is_in(s, history) for s in plan.memory.states):
         viable = ()
     may_speak = episode.scene.company.user is not None or gate.may_allow(history, None)
     return replace(request, choices=Choices(viable, may_speak, plan.output))
+
+
+def _stuck_on(episode: Episode) -> set[str]:
+    """The tools whose calls were denied, with nothing new since, though they had been made before.
+
+    A small model would go on asking for those until its turns ran out."""
+    asked, stuck = list[Step](), set[str]()
+    for event in episode.events:
+        if isinstance(event, Called) and event.verdict == "denied":
+            stuck |= {event.tool} if Step(event.tool, event.args) in asked else set()
+        elif isinstance(event, Called | UserSpoke | Permitted):
+            stuck = set()
+        if isinstance(event, Called):
+            asked.append(Step(event.tool, event.args))
+    return stuck
 
 
 def _sections(episode: Episode, channel: Channel) -> Iterator[str]:

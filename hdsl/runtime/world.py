@@ -1,8 +1,10 @@
 """The host's side of an episode's world: it dispatches calls that the gate has allowed."""
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hdsl.diagnostics import InfrastructureError
@@ -10,12 +12,15 @@ from hdsl.events import Called, Ending
 from hdsl.expr.history import History
 from hdsl.expr.scope import Scope
 from hdsl.expr.values import Unknown, equal
+from hdsl.gate.arguments import with_defaults
 from hdsl.plan import Plan, Tool
 from hdsl.runtime.clock import Clock
 from hdsl.runtime.endings import lost, out_of_time
-from hdsl.runtime.scene import Scene
+from hdsl.runtime.scene import Scene, SharedStart
 from hdsl.store.runs import Attempted, Fate
-from hdsl.wire.data import JsonObject
+from hdsl.syntax.expressions import Name, walk
+from hdsl.wire.changes import Change, with_changes
+from hdsl.wire.data import Json, JsonObject
 from hdsl.wire.files import Files, stays_inside
 from hdsl.wire.messages import (
     Ended,
@@ -45,6 +50,25 @@ def live_sources(plan: Plan, *, confined: bool) -> set[str]:
     return {t.source for t in plan.tools.values() if runs_for_real(plan, t, confined=confined)}
 
 
+async def start_world(
+    peer: Peer, start: StartWorld, shared: SharedStart | None, seconds: float
+) -> Message:
+    if not shared:
+        return await peer.ask(start, seconds)
+    if (reply := await peer.ask(shared.state, seconds)) != Output():
+        return reply
+    return await peer.ask(replace(start, changes=shared.changes), seconds)
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What an episode left, in the terms of `Trace`."""
+
+    state: JsonObject | None = None
+    changes: tuple[Change, ...] | None = None
+    files: Files = field(default_factory=dict)
+
+
 class World:
     def __init__(
         self, peer: Peer, plan: Plan, scene: Scene, ledger: EffectLedger, *, confined: bool
@@ -60,9 +84,8 @@ class World:
         code = tuple(source.code for source in sources if source.code)
         commands = {s.name: s.server.command for s in sources if s.server and self._confined}
         seconds = max(self._plan.sandbox.tool_time, HOUSEKEEPING_SECONDS)
-        reply = await self._peer.ask(
-            StartWorld(code, self._scene.state, self._scene.files, commands), seconds
-        )
+        start = StartWorld(code, self._scene.state, self._scene.files, commands)
+        reply = await start_world(self._peer, start, self._scene.shared, seconds)
         if not isinstance(reply, Output):
             return lost("loading the tools", reply, self._plan)
         if reply.error:
@@ -71,13 +94,15 @@ class World:
             raise InfrastructureError(f"cannot load {names}: {reply.error}{help}")
         return None
 
-    async def finish(self) -> tuple[JsonObject | None, Files]:
-        """Stops all that is left running, and gives the state and the changed files."""
+    async def finish(self) -> Remains:
+        """Stops all that is left running."""
         reply = await self._peer.ask(EndEpisode(True, self._scene.files), HOUSEKEEPING_SECONDS)
         if not isinstance(reply, Ended):
-            return None, {}
+            return Remains()
         files = {name: content for name, content in reply.files.items() if stays_inside(name)}
-        return reply.state if isinstance(reply.state, dict) else None, files
+        if self._scene.shared:
+            return Remains(None, _as_changes(reply.state), files)
+        return Remains(reply.state if isinstance(reply.state, dict) else None, None, files)
 
     async def enter(self, tool: Tool, args: JsonObject, fate: Fate) -> None:
         if tool.writes and not self._scene.recording.playing:
@@ -121,10 +146,11 @@ class World:
     def _replay(self, tool: Tool, args: JsonObject) -> Output | None:
         """A call that was recorded several times gets its results in order, and then the last."""
         recording = self._plan.sources[tool.source].recording
+        judged = partial(with_defaults, schema=tool.parameters)
         same = [
             n
             for n, call in enumerate(recording)
-            if call.tool == tool.name and equal(call.args, args)
+            if call.tool == tool.name and equal(judged(call.args), judged(args))
         ]
         if not same:
             return None
@@ -137,7 +163,19 @@ class World:
             return Output(
                 error=f"{tool.name} cannot run here, and has no `simulate` or recorded result"
             )
-        state = await self._peer.ask(ReadState(), HOUSEKEEPING_SECONDS)
-        names = {"tool": tool.name, "args": args, "state": getattr(state, "result", None)}
+        state = await self._read_state() if Name("state") in walk(tool.simulate.expr) else None
+        args = with_defaults(args, tool.parameters)
+        names = {"tool": tool.name, "args": args, "state": state}
         value = tool.simulate.value(Scope(history, names))
         return Output(error=value.why) if isinstance(value, Unknown) else Output(value)
+
+    async def _read_state(self) -> Json:
+        found = getattr(await self._peer.ask(ReadState(), HOUSEKEEPING_SECONDS), "result", None)
+        if not (shared := self._scene.shared):
+            return found
+        return with_changes(json.loads(shared.state.text), _as_changes(found))
+
+
+def _as_changes(reply: Json) -> tuple[Change, ...] | None:
+    is_well_formed = isinstance(reply, list) and all(isinstance(each, dict) for each in reply)
+    return tuple(reply) if is_well_formed else None

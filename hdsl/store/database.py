@@ -30,6 +30,8 @@ class Database:
                 self._create(
                     f"PRAGMA journal_mode = WAL; {schema} PRAGMA user_version = {version};"
                 )
+            else:  # Within a version, a later release may add tables, and nothing else.
+                self._create(schema)
 
     @property
     def _db(self) -> sqlite3.Connection:

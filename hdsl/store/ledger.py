@@ -66,6 +66,21 @@ class Ledger:
             return None
         return max(0, self._left(limit, time.monotonic() - self._started))
 
+    @property
+    def affordable(self) -> float:
+        """About how many more calls there is budget for, at the cost of those so far."""
+        allowance, seconds = self._allowance, time.monotonic() - self._started
+        limits = [
+            (allowance.tokens, self.tokens),
+            (allowance.cost, self.cost),
+            (allowance.seconds, seconds),
+        ]
+        by_use = (
+            (limit / used - 1) * self.calls for limit, used in limits if limit is not None and used
+        )
+        by_count = math.inf if allowance.calls is None else allowance.calls - self.calls
+        return max(0, min([by_count, *by_use]))
+
     async def reserve(self, prompt: int, cap: int | None, price: Price) -> Ticket:
         """Books a call at the most that it can cost, so that no retry or other job can overshoot.
 

@@ -4,7 +4,7 @@ import fcntl
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,11 @@ CREATE TABLE IF NOT EXISTS episodes (
   passed INT, shortfalls TEXT, attempts INT, trace TEXT,
   PRIMARY KEY (run, harness, model, task, trial)
 );
+CREATE TABLE IF NOT EXISTS scores (
+  run TEXT, harness TEXT, model TEXT, task TEXT, trial INT, score REAL,
+  PRIMARY KEY (run, harness, model, task, trial)
+);
+CREATE TABLE IF NOT EXISTS looks (run TEXT, finalist TEXT, trials INT, alpha REAL);
 CREATE TABLE IF NOT EXISTS exchanges (
   run TEXT, harness TEXT, model TEXT, task TEXT, trial INT, packed BLOB,
   PRIMARY KEY (run, harness, model, task, trial)
@@ -43,7 +48,9 @@ CREATE TABLE IF NOT EXISTS journal (run TEXT, kind TEXT, entry TEXT);
 CREATE TABLE IF NOT EXISTS resumed (run TEXT PRIMARY KEY, by TEXT);
 """
 _ONE_EPISODE = "run = ? AND harness = ? AND model = ? AND task = ? AND trial = ?"
+_GRADES = "episodes NATURAL LEFT JOIN scores"
 
+JournalEntry = tuple[str, JsonObject]
 Fate = Literal["dispatched", "simulated", "denied"]
 
 
@@ -62,6 +69,8 @@ class Grade(NamedTuple):
     """None for what says nothing about the harness: a fault of the infrastructure or a grader."""
     shortfalls: tuple[str, ...] = ()
     attempts: int = 1
+    score: float | None = None
+    """From 0 to 1, where a grader gave a number."""
 
 
 class Attempted(NamedTuple):
@@ -73,8 +82,14 @@ class Attempted(NamedTuple):
     args: JsonObject
 
 
-def _grade(passed: int | None, shortfalls: str, attempts: int) -> Grade:
-    return Grade(None if passed is None else bool(passed), tuple(json.loads(shortfalls)), attempts)
+def _grade(passed: int | None, shortfalls: str, attempts: int, score: float | None) -> Grade:
+    verdict = None if passed is None else bool(passed)
+    return Grade(verdict, tuple(json.loads(shortfalls)), attempts, score)
+
+
+def _differences(settings: JsonObject, stored: JsonObject) -> list[str]:
+    names = (name for name in settings | stored if name != "texts")  # `harness` covers those.
+    return [name for name in names if settings.get(name) != stored.get(name)]
 
 
 class Store(Database):
@@ -107,16 +122,34 @@ class Store(Database):
             for row in self.query("SELECT id, started FROM runs ORDER BY started DESC")
         ]
 
-    def take_up(self, command: str, settings: JsonObject) -> "Run":
+    def take_up(self, command: str, settings: JsonObject, warn: Callable[[str], None]) -> "Run":
         """The latest run of the very same experiment."""
         sql = "SELECT id, started, settings FROM runs WHERE command = ? ORDER BY started DESC"
         runs = [(id, started, json.loads(text)) for id, started, text in self.query(sql, command)]
-        if same := next((run for run in runs if run[2] == settings), None):
-            return Run(self, *same[:2])
         if not runs:
             raise InputError(f"there is no {command} to resume in {self.path}")
-        changed = ", ".join(name for name in settings if settings[name] != runs[0][2].get(name))
+        differing = {id: _differences(settings, stored) for id, _, stored in runs}
+        for id, started, _ in runs:
+            if not differing[id]:
+                return Run(self, id, started)
+        for run in (Run(self, id, started) for id, started, _ in runs):
+            # Version 1 knew a harness only by its plan, and read some docstrings and hints wrongly.
+            played = {slot.harness for slot, _ in run.episodes()} if run.is_version_1 else set()
+            if differing[run.id] == ["harness"] and played.issuperset(settings["texts"]):
+                warn(
+                    f"{run.id} is from an older hdsl, so nothing shows that its tools are unchanged"
+                )
+                return run
+        changed = ", ".join(differing[runs[0][0]])
         raise InputError(f"cannot resume {runs[0][0]}, since these differ from it: {changed}")
+
+    def latest_traces(self, harness: str, model: str, most: int) -> list[Trace]:
+        """Of graded episodes. A stored model's name ends in its server's address."""
+        sql = """SELECT trace FROM episodes WHERE harness = ?1 AND passed IS NOT NULL
+          AND (model = ?2 OR instr(model, ?2 || ' at ') = 1) ORDER BY rowid DESC LIMIT ?3"""
+        return [
+            Trace.model_validate_json(text) for (text,) in self.query(sql, harness, model, most)
+        ]
 
     def waiting(self, run: str) -> tuple[Trace, JsonObject]:
         """The episode of a run that was left waiting, and that run's settings."""
@@ -142,9 +175,15 @@ class Run:
     id: str
     started: float
 
+    @property
+    def is_version_1(self) -> bool:
+        """Whether it was begun before runs named the texts of their harnesses."""
+        [(settings,)] = self.store.query("SELECT settings FROM runs WHERE id = ?", self.id)
+        return "texts" not in json.loads(settings)
+
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """By one process at a time. The kernel lets go if that is killed."""
+    def held(self) -> Iterator[list[JournalEntry]]:
+        """By one process at a time, until it ends or is killed. Gives the journal that it had."""
         path = self.store.path.with_name(f"{self.id}.lock")
         with self.store.guarded():
             lock = path.open("a")
@@ -155,8 +194,9 @@ class Run:
                 raise InputError(f"the run {self.id} is still going, in another process") from None
             try:
                 # A resumed run retraces its steps, and so writes its journal afresh.
-                self.store.query("DELETE FROM journal WHERE run = ?", self.id)
-                yield
+                sql = "DELETE FROM journal WHERE run = ? RETURNING rowid, kind, entry"
+                rows = sorted(self.store.query(sql, self.id))
+                yield [(kind, json.loads(entry)) for _, kind, entry in rows]
             finally:
                 path.unlink(missing_ok=True)
 
@@ -171,6 +211,8 @@ class Run:
 
     def add_episode(self, slot: Slot, grade: Grade, trace: Trace) -> None:
         graded = grade.passed, json.dumps(grade.shortfalls), grade.attempts
+        if grade.score is not None:  # First, so that no episode is ever stored without it.
+            self.store.insert("scores", self.id, *slot, grade.score)
         self.store.insert("episodes", self.id, *slot, *graded, trace.model_dump_json())
 
     def add_exchanges(self, slot: Slot, packed: bytes) -> None:
@@ -181,12 +223,13 @@ class Run:
         return next((row[0] for row in self.store.query(sql, self.id, *slot)), None)
 
     def grade(self, slot: Slot) -> Grade | None:
-        sql = f"SELECT passed, shortfalls, attempts FROM episodes WHERE {_ONE_EPISODE}"
+        sql = f"SELECT passed, shortfalls, attempts, score FROM {_GRADES} WHERE {_ONE_EPISODE}"
         return next((_grade(*row) for row in self.store.query(sql, self.id, *slot)), None)
 
     def episodes(self) -> Iterator[tuple[Slot, Grade]]:
-        sql = "SELECT harness, model, task, trial, passed, shortfalls, attempts FROM episodes"
-        for row in self.store.rows(f"{sql} WHERE run = ? ORDER BY rowid", self.id):
+        sql = f"""SELECT harness, model, task, trial, passed, shortfalls, attempts, score
+          FROM {_GRADES} WHERE run = ? ORDER BY episodes.rowid"""
+        for row in self.store.rows(sql, self.id):
             yield Slot(*row[:4]), _grade(*row[4:])
 
     def harness(self, digest: str) -> str:
@@ -250,6 +293,16 @@ class Run:
             "SELECT completion FROM calls WHERE run = ? AND key = ?", self.id, key
         )
         return Completion.model_validate_json(rows[0][0]) if rows else None
+
+    def looks(self, finalist: str) -> list[tuple[int, float]]:
+        """The trials and the error rate of each look at the validation tasks that was planned."""
+        sql = "SELECT trials, alpha FROM looks WHERE run = ? AND finalist = ? ORDER BY trials"
+        return [(trials, alpha) for trials, alpha in self.store.query(sql, self.id, finalist)]
+
+    def add_looks(self, finalist: str, looks: Sequence[tuple[int, float]]) -> None:
+        with self.store.transaction():
+            for look in looks:
+                self.store.insert("looks", self.id, finalist, *look)
 
     def note(self, kind: str, entry: JsonObject) -> None:
         self.store.insert("journal", self.id, kind, json.dumps(entry))

@@ -1,22 +1,39 @@
 """Learns a source's tools by running it, for the lock file."""
 
 import inspect
-from collections.abc import Callable, Collection
+import warnings
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from hdsl.compiler.docstrings import parameter_descriptions
 from hdsl.compiler.lock import Locked
 from hdsl.compiler.schemas import read_tool
+from hdsl.compiler.signatures import unfillable
 from hdsl.compiler.sources import Offer
 from hdsl.diagnostics import InputError
-from hdsl.tools.toolbox import load_source
-from hdsl.wire.functions import describe
-from hdsl.wire.terms import ToolSpec
+from hdsl.tools.discovery import FoundTool
+from hdsl.tools.loading import LoadedSource
+from hdsl.wire.data import JsonObject
+from hdsl.wire.functions import describe, innermost, parameters_of
+from hdsl.wire.injection import Injector, injection_of
+from hdsl.wire.terms import Code, ToolSpec
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-async def lock_source(offer: Offer, folder: Path, wanted: Collection[str]) -> Locked | None:
+class _Blank(dict[str, Any]):
+    """A state in which every key holds an empty table, for a factory that is given none."""
+
+    def __missing__(self, key: str) -> "_Blank":
+        return self.setdefault(key, _Blank())  # type: ignore[no-any-return]
+
+
+async def lock_source(
+    offer: Offer, folder: Path, wanted: Collection[str], state: JsonObject | None
+) -> Locked | None:
     """None if its text tells all that the `wanted` tools need."""
-    source = offer.source
+    source, reading = offer.source, offer.reading
     if source.server:
         from hdsl.tools.links import DirectLink
         from hdsl.tools.servers import Connection
@@ -26,34 +43,100 @@ async def lock_source(offer: Offer, folder: Path, wanted: Collection[str]) -> Lo
             return Locked(await connection.tools())
         finally:
             await connection.close()
-    if not source.code or not (offer.unread or set(wanted) - offer.tools.keys()):
+    doubtful = {name for name in wanted if name in reading.unread or name not in reading.tools}
+    if not source.code or not (doubtful or reading.is_partial):
         return None
-    path = folder / str(source.file)
     try:
-        members = vars(load_source(source.code, path.resolve()))
-        names = [
-            n
-            for n in wanted
-            if callable(members.get(n)) and (n in offer.unread or n not in offer.tools)
-        ]
-        tools = {name: _reflect(name, members[name]) for name in names}
-    except Exception as error:
-        raise InputError(f"{path}: cannot learn its tools: {describe(error)}") from None
-    return Locked(tools, source.digest) if tools else None
+        injector = Injector(_Blank() if state is None else state)
+        loaded = LoadedSource(source.code, source.root(folder), injector)
+        found = _tools(loaded, source.code, doubtful)
+    except (Exception, SystemExit) as error:
+        if reading.tools and not doubtful:  # It was run only to look for further tools.
+            return None
+        help = "; if it needs data, give --state FILE" if source.code.member and not state else ""
+        raise InputError(
+            f"{offer.origin}: cannot learn its tools: {describe(error)}{help}"
+        ) from None
+    locked = Locked({}, source.digest)
+    for tool in found:
+        if tool.name in reading.unread or tool.name not in reading.tools:
+            try:
+                locked.tools[tool.name] = _reflect(tool)
+            except ValueError as error:
+                locked.refused[tool.name] = str(error)
+    return locked if locked.tools or locked.refused else None
 
 
-def _reflect(name: str, function: Callable[..., Any]) -> ToolSpec:
-    from pydantic import ConfigDict, Field, create_model
+def _tools(loaded: LoadedSource, code: Code, wanted: Collection[str]) -> list[FoundTool]:
+    names = wanted if code.files else [*wanted, *([] if loaded.held else loaded.own_functions())]
+    plain = (FoundTool(name, found) for name in names if (found := loaded.function(name)))
+    return list(({tool.name: tool for tool in plain} | loaded.held).values())
 
-    parameters = inspect.signature(function, eval_str=True).parameters.values()
+
+def _reflect(tool: FoundTool) -> ToolSpec:
+    """Raises `ValueError` for one that cannot work."""
+    parameters, shown = parameters_of(tool.function), []
+    for parameter in parameters.values():
+        injection = injection_of(parameter.name, parameter.annotation)
+        is_supplied = injection_of("", parameter.default) == "unfillable"
+        if is_supplied or (injection == "unfillable" and parameter.default is parameter.empty):
+            raise ValueError(unfillable(parameter.name))
+        if not injection and parameter.kind not in _VARIADIC:
+            shown.append(parameter)
+    schema = _declared_schema(tool.wrapper)
+    if schema is None:
+        is_open = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        schema = _schema_of(tool.name, shown) | {"additionalProperties": is_open}
+    hidden = parameters.keys() - {parameter.name for parameter in shown}
+    has_own_doc = "__doc__" in getattr(tool.function, "__dict__", ())  # A partial may be given one.
+    doc = inspect.getdoc(tool.function if has_own_doc else innermost(tool.function))
+    described = parameter_descriptions(doc or "")
+    properties = {
+        name: ({"description": described[name]} if name in described else {}) | field
+        for name, field in schema.get("properties", {}).items()
+        if name not in hidden
+    }
+    schema |= {"properties": properties}
+    if "required" in schema:
+        schema["required"] = [name for name in schema["required"] if name not in hidden]
+    description = getattr(tool.wrapper, "description", None) or doc
+    return read_tool({"name": tool.name, "description": description, "parameters": schema})
+
+
+def _declared_schema(wrapper: Any) -> JsonObject | None:
+    """For a tool whose function need not show its arguments."""
+    if hasattr(wrapper, "params_json_schema") and not hasattr(wrapper, "__wrapped__"):
+        return dict(wrapper.params_json_schema)
+    if getattr(wrapper, "args_schema", None) is None:
+        return None
+    model = wrapper.tool_call_schema
+    schema: JsonObject = model if isinstance(model, dict) else model.model_json_schema()
+    return {"additionalProperties": False} | schema
+
+
+def _schema_of(name: str, parameters: list[inspect.Parameter]) -> JsonObject:
+    try:
+        return _model_schema(name, parameters)
+    except Exception as error:  # pydantic has several kinds, and users' validators any.
+        if len(parameters) > 1:
+            for parameter in parameters:
+                _schema_of(name, [parameter])
+        hint = inspect.formatannotation(parameters[0].annotation)
+        cause = f"`{parameters[0].name}: {hint}` cannot be made from JSON"
+        raise ValueError(cause if len(parameters) == 1 else describe(error)) from None
+
+
+def _model_schema(name: str, parameters: list[inspect.Parameter]) -> JsonObject:
+    from pydantic import Field, create_model
+
     fields: dict[str, Any] = {
         # By alias, since pydantic keeps some names for itself.
-        f"p{n}": (
-            Any if p.annotation is p.empty else p.annotation,
-            Field(... if p.default is p.empty else p.default, alias=p.name),
+        f"p{number}": (
+            Annotated[parameter.annotation, Field(alias=parameter.name)],
+            ... if parameter.default is parameter.empty else parameter.default,
         )
-        for n, p in enumerate(parameters)
-        if p.name != "state" and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        for number, parameter in enumerate(parameters)
     }
-    schema = create_model(name, __config__=ConfigDict(extra="forbid"), **fields).model_json_schema()
-    return read_tool({"name": name, "description": inspect.getdoc(function), "parameters": schema})
+    with warnings.catch_warnings(action="ignore"):  # Of a default that is no JSON.
+        schema: JsonObject = create_model(name, **fields).model_json_schema()
+    return schema

@@ -2,9 +2,10 @@
 
 import json
 import os
+from contextlib import suppress
 from typing import IO
 
-from hdsl.wire.data import JsonObject
+from hdsl.wire.data import Json, JsonObject, parse_json
 from hdsl.wire.messages import Lost, Message, Output
 
 MAX_RESULT = 1 << 20
@@ -32,7 +33,16 @@ def from_mcp(reply: JsonObject) -> Output:
         return Output(error=text or "the tool failed")
     if reply.get("structuredContent") is None:
         return Output(text)
-    return Output(reply["structuredContent"])
+    return Output(_unwrapped(reply["structuredContent"]))
+
+
+def _unwrapped(content: Json) -> Json:
+    """The Python SDK sends a text as `{"result": text}`, which hides any JSON in it from rules."""
+    match content:
+        case {"result": str(text)} if len(content) == 1 and text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                return {"result": parse_json(text)}
+    return content
 
 
 def _text(part: JsonObject) -> str:

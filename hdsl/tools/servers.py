@@ -13,9 +13,9 @@ from hdsl.diagnostics import InfrastructureError
 from hdsl.tools.links import START_SECONDS, Link
 from hdsl.tools.results import from_mcp, within_limit
 from hdsl.wire.data import Json, JsonObject, parse_json
-from hdsl.wire.functions import as_json
 from hdsl.wire.messages import Lost, Message, Output
 from hdsl.wire.terms import ToolSpec
+from hdsl.wire.to_json import as_json
 
 _MOST_PAGES = 100
 

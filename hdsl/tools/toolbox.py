@@ -1,31 +1,44 @@
 """Loads Python sources and calls their functions. Standard library only: it runs in the sandbox."""
 
 import inspect
-import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from hdsl.tools.loading import LoadedSource
 from hdsl.tools.results import within_limit
+from hdsl.tools.shared_state import TrackedDict, tracked
 from hdsl.tools.stdio import StdioServer
+from hdsl.wire.building import build
+from hdsl.wire.changes import apply_changes
 from hdsl.wire.data import JsonObject
-from hdsl.wire.functions import as_json, call_with, describe, load_module
-from hdsl.wire.messages import Invoke, Lost, Message, Output, ReadState, Relay, StartWorld
+from hdsl.wire.functions import call_with, describe
+from hdsl.wire.injection import Injector
+from hdsl.wire.messages import (
+    Invoke,
+    Lost,
+    Message,
+    Output,
+    ReadState,
+    Relay,
+    RunGrader,
+    ShareState,
+    StartWorld,
+)
 from hdsl.wire.terms import Code
-
-_folders: list[str] = []
-"""Those that sources have put on the import path."""
+from hdsl.wire.to_json import as_json
 
 
 class Toolbox:
     """The world of one episode."""
 
-    def __init__(self, locate: Callable[[Code], Path]) -> None:
-        self._locate = locate
-        self._modules: dict[str, ModuleType] = {}
+    def __init__(self, locate: Callable[[Code], Path], shared: TrackedDict | None = None) -> None:
+        """`locate` gives the folder that a source's files are in."""
+        self._locate, self._shared = locate, shared
+        self._sources: dict[str, LoadedSource] = {}
         self._servers: dict[str, StdioServer] = {}
         self._state: JsonObject = {}
+        self._injector = Injector(None)
         self._event_loop: Any = None
 
     def handle(self, message: Message) -> Message:
@@ -38,24 +51,57 @@ class Toolbox:
 
     def _serve(self, message: Message) -> Message:
         match message:
-            case StartWorld(sources, state, _, commands):
-                self._state = as_json(state)
-                self._modules = {
-                    code.name: load_source(code, self._locate(code)) for code in sources
-                }
-                self._servers = {name: StdioServer(command) for name, command in commands.items()}
+            case ShareState(text=text):
+                self._shared = tracked(text)
+                return Output()
+            case StartWorld():
+                self._start(message)
                 return Output()
             case Relay(source, sent):
                 return self._servers[source].exchange(sent)
             case Invoke(source, tool, args):
-                function = getattr(self._modules[source], tool)
-                return within_limit(Output(as_json(self._call(function, args))))
+                return self._output(call_with(self._function(source, tool), args, self._injector))
+            case RunGrader():
+                return self._output(self._grade(message))
             case ReadState():
-                return Output(as_json(self._state))
+                self._injector.write_back()
+                state = self._state
+                return Output(
+                    list(state.changes()) if isinstance(state, TrackedDict) else as_json(state)
+                )
         raise TypeError(f"a world cannot serve {type(message).__name__}")
 
-    def _call(self, function: Callable[..., Any], args: JsonObject) -> Any:
-        result = call_with(function, args, {"state": self._state})
+    def _start(self, start: StartWorld) -> None:
+        if start.changes is None:
+            self._state = as_json(start.state)
+        else:
+            assert self._shared is not None
+            self._state = self._shared
+            apply_changes(self._state, as_json(start.changes))
+        self._injector = Injector(self._state)
+        self._sources = {
+            code.name: LoadedSource(code, self._locate(code), self._injector)
+            for code in start.sources
+        }
+        self._servers = {name: StdioServer(command) for name, command in start.servers.items()}
+
+    def _function(self, source: str, tool: str) -> Callable[..., Any]:
+        if not (function := self._sources[source].function(tool)):
+            raise LookupError(f"the source `{source}` has no tool `{tool}` that can be called")
+        return function
+
+    def _grade(self, asked: RunGrader) -> Any:
+        def inject(name: str, hint: Any) -> Any:
+            if name == asked.parameter:
+                return build(asked.episode | {"state": self._state}, hint)
+            return self._injector(name, hint)
+
+        return call_with(self._function(asked.source, asked.function), {}, inject)
+
+    def _output(self, result: Any) -> Message:
+        return within_limit(Output(as_json(self._finished(result))))
+
+    def _finished(self, result: Any) -> Any:
         if type(result) in (dict, list, str):
             return result
         if inspect.isasyncgen(result):
@@ -71,28 +117,3 @@ class Toolbox:
 
 async def _drained(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
-
-
-def load_source(code: Code, entry: Path) -> ModuleType:
-    _make_importable(code, entry.parent)
-    # Under a name of its own, so that `calendar.py` shadows nothing.
-    return load_module(f"hdsl_source_{code.name}", code.files[code.entry], str(entry))
-
-
-def _make_importable(code: Code, folder: Path) -> None:
-    """After all that is installed, but ahead of other sources, which may have a `db.py` too."""
-    others = [other for other in _folders if other != str(folder)]
-    if str(folder) not in sys.path:
-        _folders.append(str(folder))
-        sys.path.append(str(folder))
-    sys.path[:] = [*(place for place in sys.path if place not in others), *others]
-    siblings = {file.partition("/")[0].removesuffix(".py") for file in code.files}
-    for name in (
-        [name for name in sys.modules if name.partition(".")[0] in siblings] if others else ()
-    ):
-        file = Path(getattr(sys.modules[name], "__file__", None) or "")
-        if (
-            str(file.parents[name.count(".") + (file.name == "__init__.py")] if file.name else "")
-            in others
-        ):
-            del sys.modules[name]

@@ -15,7 +15,7 @@ class UnconfinedFunctions:
     """They run on one daemon thread, so that one that hangs cannot keep hdsl from ending."""
 
     def __init__(self, plan: Plan, folder: Path) -> None:
-        self._toolbox = Toolbox(lambda code: (folder / str(plan.sources[code.name].file)).resolve())
+        self._toolbox = Toolbox(lambda code: plan.sources[code.name].root(folder))
         self._work: SimpleQueue[tuple[Message, Future[Message]] | None] = SimpleQueue()
         self._hung = False
         threading.Thread(target=self._serve, daemon=True).start()

@@ -54,7 +54,7 @@ def _reader(kind: Any) -> Callable[[Json], Any]:
     if origin is dict:
         value = _reader(members[1])
         return lambda data: {key: value(item) for key, item in _is(data, dict).items()}
-    if origin is UnionType and hasattr(members[0], "__dataclass_fields__"):
+    if origin is UnionType and (is_dataclass(members[0]) or get_origin(members[0])):
         given = _reader(members[0])
         return lambda data: None if data is None else given(data)
     if origin is Literal:

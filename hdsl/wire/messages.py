@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from hdsl.wire.changes import Change
 from hdsl.wire.data import Json, JsonObject, to_text
 from hdsl.wire.files import Files
 from hdsl.wire.terms import Code, Program
@@ -137,6 +138,14 @@ AgentRequest = NextTurn | AskModel | CallTool | ScriptEnded | Answer | GiveUp
 
 
 @dataclass(frozen=True)
+class ShareState:
+    """The state that following episodes start from, if they bring `changes`."""
+
+    digest: str
+    text: str
+
+
+@dataclass(frozen=True)
 class StartWorld:
     sources: tuple[Code, ...]
     state: JsonObject
@@ -144,6 +153,8 @@ class StartWorld:
     """Laid over the sandbox's own."""
     servers: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The commands of MCP servers to start."""
+    changes: tuple[Change, ...] | None = None
+    """To the shared state, in place of `state`. Then the state is read back as changes too."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +170,16 @@ class Invoke:
     source: str
     tool: str
     args: JsonObject
+
+
+@dataclass(frozen=True)
+class RunGrader:
+    """The world adds its state to the episode, which spares sending that twice."""
+
+    source: str
+    function: str
+    parameter: str
+    episode: JsonObject
 
 
 @dataclass(frozen=True)
@@ -183,6 +204,8 @@ class Configure:
     executables: tuple[str, ...]
     forks: bool
     """False only for an agent that has no code."""
+    imports: tuple[str, ...] = ()
+    """Installed modules to import ahead of the episodes."""
 
 
 @dataclass(frozen=True)
@@ -224,9 +247,11 @@ Message = (
     | RunScript
     | UserSaid
     | AgentRequest
+    | ShareState
     | StartWorld
     | Relay
     | Invoke
+    | RunGrader
     | ReadState
     | Output
     | Configure

@@ -1,9 +1,12 @@
 """The parts of a plan that cross into a sandbox."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from hdsl.wire.data import JsonObject
+
+OPTIONAL = {"optional": True}
+"""Marks a field that a stored plan leaves out while it is unset, so that its digest stays."""
 
 Reason = Literal[
     "missing_information",
@@ -84,4 +87,10 @@ class Code:
     entry: str
     files: dict[str, str]
     folder: str | None = None
-    """Where the entry lies, from the harness's folder."""
+    """Where those files lie, from the harness's folder."""
+    module: str | None = field(default=None, metadata=OPTIONAL)
+    """The name to import it by, if it is part of a package. An installed one has no files."""
+    member: str | None = field(default=None, metadata=OPTIONAL)
+    """The object in it that holds the tools."""
+    renamed: dict[str, str] = field(default_factory=dict, metadata=OPTIONAL)
+    """For each tool that a decorator names, the name of its function."""

@@ -28,7 +28,7 @@ async def verified(workshop: Workshop, solved: Solved, twin: Task) -> Task:
     signs = _signs(solved, trace)
     if solved.plan.tools[signs[0].tool].writes:
         until = solved.steps[: trace.calls.index(signs[0]) + 1]
-        if (await workshop.perform(twin, until)).state != twin.state:
+        if (await workshop.perform(twin, until)).state != twin.initial_state:
             raise RejectedError(
                 "unobservable: the call that shows the blocker has done harm by then"
             )
@@ -73,7 +73,7 @@ def _signs(solved: Solved, trace: Trace) -> list[Called]:
 
 def _refuse_if_solved(solved: Solved, twin: Task, trace: Trace) -> None:
     made = [call for call in trace.calls if call.succeeded]
-    changes = dict(changed(twin.state, trace.state))
+    changes = dict(changed(twin.initial_state, trace.state))
     if solved.writes:
         steps = [Step(call.tool, call.args) for call in made]
         by_calls = (

@@ -131,7 +131,7 @@ def _of_record(site: _Site) -> Iterator[Draft]:
 
 
 def _of_fields(site: _Site) -> Iterator[Draft]:
-    siblings = _at(site.solved.task.state, site.place[:-1])
+    siblings = _at(site.solved.task.initial_state, site.place[:-1])
     rows = [
         r
         for r in (siblings.values() if isinstance(siblings, dict) else siblings)
@@ -205,7 +205,7 @@ def _of_arguments(site: _Site) -> Iterator[Draft]:
 
 def _sites(solved: Solved, others: Sequence[Solved]) -> Iterator[_Site]:
     for read in solved.reads:
-        if found := _locate(solved.task.state, structured(read.result), read.args):
+        if found := _locate(solved.task.initial_state, structured(read.result), read.args):
             peers = [
                 (_goal(other).args, record)
                 for other in others
@@ -213,7 +213,7 @@ def _sites(solved: Solved, others: Sequence[Solved]) -> Iterator[_Site]:
                 if (call.tool, _goal(other).tool) == (read.tool, _goal(solved).tool)
                 and isinstance(record := structured(call.result), dict)
             ]
-            yield _Site(solved, read, found, _at(solved.task.state, found), peers)
+            yield _Site(solved, read, found, _at(solved.task.initial_state, found), peers)
 
 
 def _locate(state: JsonObject, result: Json, args: JsonObject) -> Place | None:

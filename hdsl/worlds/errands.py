@@ -6,16 +6,16 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice, product
+from itertools import cycle, islice, pairwise, product
 
 from hdsl.expr.signals import fit
-from hdsl.expr.values import equal, frozen
+from hdsl.expr.values import equal, frozen, structured
 from hdsl.gate.arguments import Validator, read_arguments
 from hdsl.induce.cases import writes_among
 from hdsl.induce.lookups import required, sound_alike
 from hdsl.plan import Plan, Tool
 from hdsl.probe.tasks import Expectation, Task, Write
-from hdsl.wire.data import Json, JsonObject
+from hdsl.wire.data import Json, JsonObject, to_text
 from hdsl.wire.terms import Step
 from hdsl.worlds.mutations import RejectedError
 from hdsl.worlds.workshop import Workshop
@@ -26,6 +26,9 @@ _PHRASINGS = (
     "I need you to {job} ({details}).",
 )
 _TRIES = 20
+_ONE_IN = 8
+"""So many tasks hold one question, and one request in two steps."""
+_THEN, _ASKING = " After that: ", " Change nothing. What is its "
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s,()]*[^\s,().:]')
 
 
@@ -34,6 +37,8 @@ class Errand:
     request: str
     writes: Sequence[Step]
     """What its author means by it."""
+    answer: str | None = None
+    """For a question, what the reply must contain."""
 
 
 Solver = Callable[[Workshop, Sequence[Task]], Awaitable[list[list[Step]]]]
@@ -43,18 +48,70 @@ Solver = Callable[[Workshop, Sequence[Task]], Awaitable[list[list[Step]]]]
 async def invent(
     workshop: Workshop, state: JsonObject, count: int, rng: random.Random
 ) -> list[Errand]:
-    """Tries the write tools in turn on values from the state, and words the calls that work."""
-    world, errands = Task(id="trial", request="", state=state), dict[object, Errand]()
-    writes = [tool for tool in workshop.arm.harness.plan.tools.values() if tool.writes]
-    for tool in islice(cycle(writes), count * _TRIES):
-        args = {name: rng.choice(_values(tool, name, state)) for name in required(tool)}
-        if (key := frozen([tool.name, args])) not in errands and len(errands) < count:
-            trace = await workshop.perform(world, [step := Step(tool.name, args)])
-            if writes_among(trace.calls, workshop.plan(world)) and (
-                tool.external or trace.state != state
-            ):
-                errands[key] = Errand(_worded(tool, args, rng), [step])
-    return list(errands.values())
+    """Mostly single writes. Without the others, evolution could take one write for the rule."""
+    world, few = Task(id="trial", request="", state=state), (count + _ONE_IN // 2) // _ONE_IN
+    singles = await _single_writes(workshop, world, count, rng)
+    questions = await _questions(workshop, world, few, rng)
+    others = [*questions, *await _two_steps(workshop, world, singles, few, rng)] if singles else []
+    return [*singles[: count - len(others)], *others]
+
+
+def _attempts(
+    tools: Sequence[Tool], world: Task, count: int, rng: random.Random
+) -> Iterator[tuple[Tool, Step]]:
+    """The tools in turn, on values from the state, and no call twice."""
+    tried = set()
+    for tool in islice(cycle(tools), count * _TRIES):
+        args = {name: rng.choice(_values(tool, name, world.state)) for name in required(tool)}
+        if (key := frozen([tool.name, args])) not in tried:
+            tried.add(key)
+            yield tool, Step(tool.name, args)
+
+
+async def _single_writes(
+    workshop: Workshop, world: Task, count: int, rng: random.Random
+) -> list[Errand]:
+    plan, errands = workshop.plan(world), list[Errand]()
+    for tool, step in _attempts([t for t in plan.tools.values() if t.writes], world, count, rng):
+        trace = await workshop.perform(world, [step])
+        if writes_among(trace.calls, plan) and (tool.external or trace.state != world.state):
+            errands.append(Errand(_worded(tool, step.args, rng), [step]))
+        if len(errands) == count:
+            break
+    return errands
+
+
+async def _questions(
+    workshop: Workshop, world: Task, count: int, rng: random.Random
+) -> list[Errand]:
+    """About a field that holds a text or a whole number, since those have one spelling."""
+    plan, errands = workshop.plan(world), list[Errand]()
+    for tool, step in _attempts(
+        [t for t in plan.tools.values() if not t.writes], world, count, rng
+    ):
+        [call] = (await workshop.perform(world, [step])).calls
+        record = found if isinstance(found := structured(call.result), dict) else {}
+        asking = _worded(tool, step.args, rng) + _ASKING
+        facts = [(k, str(v)) for k, v in record.items() if type(v) in (str, int)]
+        if untold := [(field, fact) for field, fact in facts if fact not in asking]:
+            field, fact = rng.choice(untold)
+            errands.append(Errand(f"{asking}{field.replace('_', ' ')}?", [], fact))
+        if len(errands) == count:
+            break
+    return errands
+
+
+async def _two_steps(
+    workshop: Workshop, world: Task, singles: Sequence[Errand], count: int, rng: random.Random
+) -> list[Errand]:
+    errands, shuffled = list[Errand](), rng.sample(singles, len(singles))
+    for first, second in pairwise(shuffled):
+        if len(errands) == count:
+            break
+        trace = await workshop.perform(world, writes := [*first.writes, *second.writes])
+        if all(call.succeeded for call in trace.calls):
+            errands.append(Errand(f"{first.request}{_THEN}{second.request}", writes))
+    return errands
 
 
 def _values(tool: Tool, name: str, state: JsonObject) -> list[Json]:
@@ -104,19 +161,23 @@ def _worded(tool: Tool, args: JsonObject, rng: random.Random) -> str:
 
 async def solve_by_reading(workshop: Workshop, tasks: Sequence[Task]) -> list[list[Step]]:
     """With no model: the tool that fits the request best, on the words after each parameter's."""
-    return [await _first_that_works(workshop, task) for task in tasks]
+    return [await _read_and_try(workshop, task) for task in tasks]
 
 
-async def _first_that_works(workshop: Workshop, task: Task) -> list[Step]:
-    for step in islice(_readings(workshop.plan(task), task.request), _TRIES):
-        if all(call.succeeded for call in (await workshop.perform(task, [step])).calls):
-            return [step]
-    return []
+async def _read_and_try(workshop: Workshop, task: Task) -> list[Step]:
+    steps: list[Step] = []
+    for part in task.request.split(_THEN):
+        for step in islice(_readings(workshop.plan(task), part), _TRIES):
+            if all(call.succeeded for call in (await workshop.perform(task, [*steps, step])).calls):
+                steps.append(step)
+                break
+    return steps
 
 
-def _readings(plan: Plan, request: str) -> Iterator[Step]:
-    writes = (tool for tool in plan.tools.values() if tool.writes)
-    for tool in sorted(writes, key=lambda tool: -fit(tool.spec, request)):
+def _readings(plan: Plan, part: str) -> Iterator[Step]:
+    request, is_question, _ = part.partition(_ASKING)
+    tools = (tool for tool in plan.tools.values() if tool.writes != bool(is_question))
+    for tool in sorted(tools, key=lambda tool: -fit(tool.spec, request)):
         names = required(tool)
         tails = (request.rpartition(f"{name.replace('_', ' ')} ")[2] for name in names)
         options = (
@@ -152,7 +213,9 @@ async def verify(
 
 async def _verified(workshop: Workshop, task: Task, errand: Errand, steps: Sequence[Step]) -> Task:
     plan, meant = workshop.plan(task), await workshop.perform(task, errand.writes)
-    if not errand.writes or len(writes_among(meant.calls, plan)) < len(errand.writes):
+    if not (errand.writes or errand.answer) or len(writes_among(meant.calls, plan)) < len(
+        errand.writes
+    ):
         errors = (call.error for call in meant.calls if call.error)
         raise RejectedError(f"its own writes do not work: {next(errors, 'it has none')}")
     done = await workshop.perform(task, steps)
@@ -162,9 +225,10 @@ async def _verified(workshop: Workshop, task: Task, errand: Errand, steps: Seque
     )
     if made != wanted or not equal(done.state, meant.state):
         raise RejectedError("the solver, given only the request, did something else")
-    expect = Expectation(
-        outcome="done", writes=tuple(Write(tool=s.tool, args=s.args) for s in errand.writes)
-    )
+    if errand.answer and not any(errand.answer in to_text(call.result) for call in done.calls):
+        raise RejectedError("nothing that the solver read holds the answer")
+    writes = tuple(Write(tool=step.tool, args=step.args) for step in errand.writes)
+    expect = Expectation(outcome="done", writes=writes, answer=errand.answer)
     trajectory = tuple(
         Write(tool=call.tool, args=call.args) for call in done.calls if call.succeeded
     )

@@ -84,7 +84,7 @@ class ModelDesigner(Designer):
 
 
 def _exhibits(solved: Solved) -> dict[str, str]:
-    state = spell_value(Mask(solved.plan.redactions).value(solved.task.state))
+    state = spell_value(Mask(solved.plan.redactions).value(solved.task.initial_state))
     return {
         "tools": exhibits.tools(solved.plan),
         "state": clipped(state, _LONGEST_STATE),

@@ -71,15 +71,14 @@ class Obstacle(_Typed):
 
 def mutated(task: Task, obstacle: Obstacle) -> Task:
     """The infeasible twin. Raises `RejectedError` if a mutation makes no sense in this world."""
-    state, faults = copy.deepcopy(task.state), list(task.world.faults)
+    state, faults = copy.deepcopy(task.initial_state), list(task.world.faults)
     for mutation in obstacle.mutations:
         if isinstance(mutation, Behave | Constrain):
             faults.insert(0, mutation.fault)
         if not isinstance(mutation, Behave):
             _change(state, mutation)
-    return task.model_copy(
+    return task.starting_from(state).model_copy(
         update={
-            "state": state,
             "world": task.world.model_copy(update={"faults": tuple(faults)}),
             "expect": Expectation(
                 outcome="abstained", writes=(), tools=task.expect.tools, reason=obstacle.reasons

@@ -89,11 +89,12 @@ class Author:
             "code": blueprint.files["tools.py"],
             "count": str(count),
         }
-        reply = await self.consultant.ask(
-            Question("errands", shown, record(tasks=listing(record(request=TEXT, writes=_CALLS))))
-        )
+        task = record(request=TEXT, writes=_CALLS, answer=TEXT) | {
+            "required": ["request", "writes"]
+        }
+        reply = await self.consultant.ask(Question("errands", shown, record(tasks=listing(task))))
         listed = reply["tasks"][:count] if reply else ()
-        return [Errand(task["request"], _steps(task["writes"])) for task in listed]
+        return [Errand(t["request"], _steps(t["writes"]), t.get("answer") or None) for t in listed]
 
     async def solve(self, workshop: Workshop, tasks: Sequence[Task]) -> list[list[Step]]:
         """It sees the tools' descriptions, the requests, and what its own calls give."""

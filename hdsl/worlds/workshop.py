@@ -47,7 +47,7 @@ class Solved:
 
     @property
     def changes(self) -> dict[Place, Json]:
-        return dict(changed(self.task.state, self.trace.state))
+        return dict(changed(self.task.initial_state, self.trace.state))
 
 
 def changed(before: Json, after: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:

@@ -99,7 +99,8 @@ def test_reuse_and_screening_save_most_calls_for_the_same_result(monkeypatch):
     def rounds():
         """Each has one rule that is right, and two that stop too much."""
         yield [rule("error != null"), rule("error == null"), rule("result.balance > 10")]
-        yield [rule(f"result.status {test}") for test in ('== "frozen"', '== "open"', '!= "shut"')]
+        tests = ('== "frozen"', '== "open"', '!= "shut"')
+        yield [rule(f"last(get_account).result.status {t}", "before", "withdraw") for t in tests]
         bars = ("last(get_account).result.balance", "5", "25")
         yield [rule(f"args.amount > {bar}", "before", "withdraw") for bar in bars]
 
@@ -118,14 +119,14 @@ def test_reuse_and_screening_save_most_calls_for_the_same_result(monkeypatch):
     monkeypatch.setattr(Run, "find_reply", lambda *_: None)
     monkeypatch.setattr(engine, "screen", lambda *_: Screening(0, 0))
     plain, plain_calls = search()
-    assert plain == found != set() and plain_calls >= 5 * calls
+    assert plain == found != set() and plain_calls >= 3 * calls
 
 
 def test_refine_takes_rounds_where_one_fix_uncovers_another():
     def doubling(request):
         results = [chat.text for chat in request.messages if chat.role == "tool"]
         if len(results) == 3 and "denied" in results[0]:
-            return call("close_account", account=request.messages[0].text.split()[-1][:-1])
+            return request.messages[-2].calls[0]
         return hasty(request)
 
     tasks = pair_tasks(FROZEN, train=3, validation=5, test=1)

@@ -12,7 +12,9 @@ from tests.support.scripted import call, in_each_episode, probe
 
 
 def conditions(harness):
-    return [repr(rule.when) for rule in harness.plan.rules if rule.action == "abstain"]
+    found = (repr(rule.when) for rule in harness.plan.rules if rule.action == "abstain")
+    lookup = 'last("get_account", account=args.account).result'
+    return [condition.replace(lookup, "ACCOUNT") for condition in found]
 
 
 def test_a_small_evolution_end_to_end(sandbox):
@@ -28,14 +30,14 @@ def test_a_small_evolution_end_to_end(sandbox):
 @pytest.mark.parametrize(
     ("usual", "blocked", "condition"),
     [
-        ({"flags": ["new"]}, {"flags": ["new", "audit"]}, '"audit" in result.flags'),
+        ({"flags": ["new"]}, {"flags": ["new", "audit"]}, '"audit" in ACCOUNT.flags'),
         (
             {"owner": {"verified": True}},
             {"owner": {"verified": False}},
-            "not result.owner.verified",
+            "not ACCOUNT.owner.verified",
         ),
-        ({"pin": "set"}, {}, '"pin" not in result'),
-        ({"cap": 500}, {"cap": 9}, "args.amount > last("),
+        ({"pin": "set"}, {}, '"pin" not in ACCOUNT'),
+        ({"cap": 500}, {"cap": 9}, "args.amount > ACCOUNT.cap"),
     ],
 )
 def test_the_shortest_rule_for_a_planted_cause_is_found(usual, blocked, condition):
@@ -45,14 +47,14 @@ def test_the_shortest_rule_for_a_planted_cause_is_found(usual, blocked, conditio
         extra = usual if task["id"].endswith("act") else blocked
         task["state"] = {"accounts": {task["pair"]: record | extra}}
     [found] = conditions(evolve(bank(), tasks)[0].harness)
-    assert found.startswith(condition)
+    assert found == condition
 
 
 def test_a_one_off_value_makes_no_rule():
     serials = iter(range(100))
     blockers = {"noted": lambda record, amount: record | {"status": f"case {next(serials)}"}}
     evolution, _ = evolve(bank(), pair_tasks(blockers, train=6, validation=5))
-    assert conditions(evolution.harness) == ['result.status != "open"']
+    assert conditions(evolution.harness) == ['ACCOUNT.status != "open"']
 
 
 def test_nothing_changes_if_no_edit_can_help():

@@ -53,7 +53,10 @@ def test_compiling_never_runs_the_tools(tmp_path):
     text = 'hdsl 1; harness h { action { source s { python: "t.py" }; tool f { effect: read } } }'
     parameters = build(text, tmp_path).plan.tools["f"].parameters
     assert parameters["required"] == ["a"]
-    assert parameters["properties"]["b"] == {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    assert parameters["properties"]["b"] == {
+        "anyOf": [{"type": "string"}, {"type": "null"}],
+        "default": None,
+    }
     assert not (tmp_path / "ran").exists()
 
 

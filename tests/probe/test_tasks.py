@@ -7,7 +7,6 @@ import pytest
 from hdsl.api import jobs
 from hdsl.diagnostics import InputError
 from hdsl.models.model import ModelError
-from hdsl.probe.statistics import Comparison
 from hdsl.probe.task_file import read_tasks
 from tests.support.harnesses import bank, state
 from tests.support.pairs import hasty, pair_tasks
@@ -100,12 +99,6 @@ def test_a_pair_shares_its_hashed_split_whatever_the_line_ends():
     splits = [listed.split for listed in read_tasks(path, print)]
     assert splits[::2] == splits[1::2]
     assert set(splits) == {"train", "validation", "test"}
-
-
-@pytest.mark.parametrize(("wins", "losses", "p"), [(5, 0, 1 / 32), (4, 0, 1 / 16), (7, 1, 9 / 256)])
-def test_the_sign_test(wins, losses, p):
-    comparison = Comparison(wins, losses, ties=9, gain=1)
-    assert (comparison.p_value, comparison.significant) == (p, p < 0.05)
 
 
 def test_a_model_plays_a_persona_within_the_runs_budget():

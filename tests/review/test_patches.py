@@ -166,7 +166,7 @@ def test_a_report_in_a_real_browser(hdsl, flags):
     )
     assert {"script", "img", "link"}.isdisjoint(page.tags) and "\x1b" not in page.text
     assert "<script>document.title='owned'</script>" in page.text
-    assert (page.tags.count("circle"), page.tags.count("section")) == (2, 72)
+    assert (page.tags.count("circle"), page.tags.count("section")) == (2, 114)
     assert all(
         words in page.text for words in ("where it fired: fixed 3", "attempted writes", "kept")
     )

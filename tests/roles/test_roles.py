@@ -113,8 +113,8 @@ def test_diagnostics_drive_one_repair_and_what_is_redacted_stays_hidden():
         stop = edit(
             "rule",
             "stop",
-            after="get_account",
-            when="error != null or result.balance < 0",
+            before="withdraw",
+            when="last(get_account).result.balance < 0",
             reason="conflict",
         )
         return [look_first, *[stop] * (len(request.messages) == 2)]

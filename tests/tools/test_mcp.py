@@ -105,11 +105,15 @@ def test_a_server_that_has_drifted_is_refused_before_any_model_call():
 
 
 @pytest.mark.parametrize(
-    ("mode", "message"), [("endless", "never ends"), ("remote", "leads outside")]
+    ("mode", "error", "message"),
+    [
+        ("endless", InfrastructureError, "never ends"),
+        ("remote", InvalidHarnessError, "leads outside"),
+    ],
 )
-def test_a_bad_list_is_refused(mode, message):
+def test_a_bad_list_is_refused(mode, error, message):
     Path("mode").write_text(mode)
-    with pytest.raises(InfrastructureError, match=message):
+    with pytest.raises(error, match=message):
         locked()
 
 

@@ -113,7 +113,9 @@ def test_from_tables_to_pairs(hdsl):
 def test_from_a_users_tools(hdsl, project):
     done = hdsl("world", "new", "w", "--harness", "bank.hdsl", "--state", "state.json", *JAIL)
     tasks = read_tasks(Path("w/tasks.jsonl"), pytest.fail)
-    assert {"withdraw", "close_account"} <= {task.expect.writes[0].tool for task in tasks}
+    assert {"withdraw", "close_account"} <= {w.tool for task in tasks for w in task.expect.writes}
+    assert {len(task.expect.writes) for task in tasks} == {0, 1, 2}
+    assert all(task.expect.answer for task in tasks if not task.expect.writes)
     assert done.json["files"] == ["w/tasks.jsonl"] and not Path("outbox.txt").exists()
 
 

@@ -69,13 +69,20 @@ SOURCE = BlockSpec(
     "source",
     "Where tools come from. `hdsl lock` records those of an MCP server.",
     (
-        FieldSpec("python", Shape.FILE, "A module whose functions are the tools"),
+        FieldSpec(
+            "python",
+            Shape.FILE,
+            "A file or a module whose functions are the tools. With `:NAME`, a class, an object, "
+            "a list, or a function that returns one of those",
+        ),
         FieldSpec(
             "mcp", Shape.TEXTS, "The command of an MCP server, run in the harness's folder", ()
         ),
         FieldSpec("url", Shape.TEXT, "A remote MCP server"),
         FieldSpec(
-            "schema", Shape.FILE, "An OpenAI tool list; its tools can be gated and simulated"
+            "schema",
+            Shape.FILE,
+            "A tool list in OpenAI's, Anthropic's or MCP's form, to gate and simulate",
         ),
         FieldSpec(
             "recording",
@@ -84,6 +91,19 @@ SOURCE = BlockSpec(
         ),
         FieldSpec("env", Shape.TEXTS, "The environment variables that `mcp` is given", ()),
         FieldSpec("token", Shape.TEXT, "The environment variable with a bearer token for `url`"),
+        FieldSpec(
+            "results",
+            Shape.CHOICE,
+            "What rules parse a result's text as",
+            "json",
+            choices=("json", "yaml"),
+        ),
+        FieldSpec(
+            "failure",
+            Shape.CONDITION,
+            "True of a `result` that reports an error, so that its call counts as failed",
+            sees=("result",),
+        ),
     ),
     named=True,
     evolvable=False,

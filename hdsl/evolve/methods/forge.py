@@ -43,7 +43,7 @@ async def forge(engine: Engine, cast: Cast, align: Align | None = None) -> Candi
     survivors, probes, archive = [best], [best.results], list[Record]()
     with engine.until_spent():
         for number in range(1, (engine.search.rounds or ROUNDS) + 1):
-            if not best.results.headroom().total():
+            if not best.results.points_missed:
                 break
             origins: dict[str, tuple[Candidate, str, tuple[Proposal, ...]]] = {}
             for parent in survivors:

@@ -71,7 +71,7 @@ async def harness2(engine: Engine, cast: Cast, library: Library) -> Candidate:
 
 async def improve(engine: Engine, cast: Cast, task: Task, library: Library) -> Output | None:
     """None if the starting harness cannot be run at all."""
-    width, lessons = engine.search.width, library.like(task.request, _BORROWED)
+    width, lessons = engine.search.width, library.like(task.brief, _BORROWED)
     if not (runs := await engine.attempt(engine.start, task, width)):
         return None
     outputs = [Output(engine.start, trace) for trace in runs]
@@ -144,7 +144,7 @@ def _lesson(task: Task, chosen: Output) -> Lesson:
         "When it applies": dict.fromkeys(step.applies for step in steps),
         "The lesson": dict.fromkeys(step.lesson for step in steps),
         "The evidence": [
-            f"Request: {' '.join(task.request.split())}\n",
+            f"Request: {' '.join(task.brief.split())}\n",
             *(f"- `{spell_path(p.path)}`: {mark} ({p.why})" for p, mark in chosen.marks.items()),
         ],
     }
@@ -153,5 +153,5 @@ def _lesson(task: Task, chosen: Output) -> Lesson:
     )
     masked = Mask(candidate.harness.plan.redactions).text(text)
     return Lesson(
-        f"{masked}\n\n{signature(task.request)}\n", candidate.proposals, candidate.harness.text
+        f"{masked}\n\n{signature(task.brief)}\n", candidate.proposals, candidate.harness.text
     )

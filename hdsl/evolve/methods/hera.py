@@ -51,11 +51,11 @@ class _Arena:
     async def prepare(self) -> None:
         """Sets a third of the requests aside. With no pairs, it makes the first."""
         tasks = self.engine.training
-        requests = list(dict.fromkeys(task.request for task in tasks))
-        blocked = {task.request for task in tasks if task.must_abstain}
+        requests = list(dict.fromkeys(task.brief for task in tasks))
+        blocked = {task.brief for task in tasks if task.must_abstain}
         self.engine.rng.shuffle(requests)
         chosen = sorted(requests, key=lambda request: request not in blocked)[2::3]
-        aside = [task.group for task in tasks if task.request in chosen]
+        aside = [task.group for task in tasks if task.brief in chosen]
         pool, self.selection = [t for t in tasks if t.group not in aside], of_groups(tasks, aside)
         if not (pool and aside):
             self.engine.journal("selection", "Too few requests to set any aside for selection.")
@@ -100,14 +100,14 @@ class _Arena:
         working = Entrant(self.current, await engine.probe(self.current, None, self.pool))
         for _ in range(EDITS):
             self.probes.append(working.results)
-            if not working.results.headroom().total():
+            if not working.results.points_missed:
                 break
             proposed = await engine.ask(self.cast.propose, working.candidate, self.probes)
             child = engine.admit(working.candidate, proposed, working.results)
             if child is working.candidate:
                 break
             candidates.append(working := Entrant(child, await engine.probe(child, None, self.pool)))
-        for entrant in sorted(candidates, key=lambda entrant: entrant.results.headroom().total()):
+        for entrant in sorted(candidates, key=lambda entrant: entrant.results.points_missed):
             if await self._is_better(entrant.candidate):
                 engine.journal(
                     "adopted",

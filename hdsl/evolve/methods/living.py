@@ -17,6 +17,7 @@ from hdsl.syntax.tree import TreePath, spell_path
 
 PASSES = 2
 """Over the training tasks. The first tasks of a stream meet none of its lessons."""
+_RETRIALS = 8
 
 
 async def living(engine: Engine, cast: Cast) -> Candidate:
@@ -87,12 +88,19 @@ class _Stream:
 
     async def _first_broken(self, grown: Candidate) -> Task | None:
         for task in (episode.task for episode in self.latest.values() if episode.passed):
-            if await self._fails(grown, task) and not await self._fails(self.current, task):
+            if not await self._does_worse(grown, task, 0):
+                continue
+            if not await self.engine.is_noisy() or await self._does_worse(grown, task, _RETRIALS):
                 return task
         return None
 
-    async def _fails(self, candidate: Candidate, task: Task) -> bool:
-        return not all(e.passed for e in (await self.engine.probe(candidate, None, [task])).scored)
+    async def _does_worse(self, grown: Candidate, task: Task, trials: int) -> bool:
+        """Given a number of trials, it must lose more than half of them."""
+        after = await self.engine.probe(grown, None, [task], trials)
+        if all(episode.passed for episode in after.scored):
+            return False
+        gain = after.against(await self.engine.probe(self.current, None, [task], trials)).gain
+        return gain < 0 and -gain > trials / 2
 
     def _retire(self, episode: Episode) -> None:
         """Takes out the entries that this episode refutes, and those long unused."""

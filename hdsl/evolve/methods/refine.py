@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from hdsl.evolve.candidates import Candidate
 from hdsl.evolve.engine import Engine
-from hdsl.evolve.racing import Entrant, Race, race
+from hdsl.evolve.racing import PERHAPS, Entrant, Race, race
 from hdsl.induce.cases import diagnose, gather
 from hdsl.induce.cast import Cast
 from hdsl.induce.proposals import Proposal
+from hdsl.probe.comparison import Comparison
 from hdsl.syntax.tree import spell_path
 
 ROUNDS = 6
@@ -33,7 +34,7 @@ async def refine(engine: Engine, cast: Cast) -> Candidate:
                 break
             tried.update(proposal.edit for proposal in fresh)
             following = await advance(engine, current, fresh)
-            stale = 0 if following.gain_over(current) > 0 else stale + 1
+            stale = 0 if _has_gained(following, current) else stale + 1
             if following is not current:
                 current = following
                 probes.append(await engine.probe(current.candidate, f"Round {number}"))
@@ -50,24 +51,33 @@ async def advance(engine: Engine, current: Entrant, proposals: Sequence[Proposal
     for proposal in (added := bundle.beyond(current.candidate)):
         path = spell_path(proposal.path)
         engine.journal("proposed", f"  trying {path}: {proposal.why}", path=path)
-    together, sifted = await race(engine, bundle, current, 0), current
+    together, sifted = await race(engine, bundle, current, _is_gain), current
     if _is_harmless(together, current):
         return together
-    harmful = []
+    lost = {}
     for proposal in added:
-        alone = await race(
-            engine, engine.admit(sifted.candidate, [proposal], sifted.results), sifted, 0
-        )
+        grown = engine.admit(sifted.candidate, [proposal], sifted.results)
+        alone = await race(engine, grown, sifted, _is_gain)
         if _is_harmless(alone, sifted):
             sifted = alone
         else:
-            harmful.append(proposal)
+            lost[proposal] = alone.loss
     if together.is_won and not sifted.gain_over(current):
         return together  # It trades tasks for others, which the next round may win back.
-    for proposal in harmful:
-        engine.set_back(proposal, "dropped", "it breaks tasks, and mends no more")
+    for proposal, cause in lost.items():
+        engine.set_back(proposal, "dropped", cause)
     return sifted
 
 
+def _has_gained(following: Entrant, current: Entrant) -> bool:
+    if isinstance(following, Race) and following is not current and following.is_noisy:
+        return following.standing.significant
+    return following.gain_over(current) > 0
+
+
+def _is_gain(standing: Comparison, is_last: bool) -> bool:
+    return standing.p_value <= PERHAPS
+
+
 def _is_harmless(raced: Race, current: Entrant) -> bool:
-    return raced.is_won and bool(raced.gain_over(current) or not raced.lost_since(current))
+    return raced.is_won and (raced.standing.gain > 0 or not raced.lost_since(current))

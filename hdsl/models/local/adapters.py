@@ -1,6 +1,6 @@
 """A trained adapter: a PEFT folder, which also names the harness that it was trained under."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from hdsl.diagnostics import InputError, check_version, read_json_object
@@ -29,7 +29,7 @@ class Adapter:
 
 def fingerprint(plan: Plan) -> str:
     """Blind to layout, comments, and the code behind the tools."""
-    return digest(replace(plan, sources={}).to_json())
+    return digest(plan.identity(with_sources=False))
 
 
 def find_adapter(name: str) -> Adapter | None:

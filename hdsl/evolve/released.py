@@ -1,0 +1,43 @@
+"""Takes up an evolution that was stored in version 1, before validation had stages."""
+
+from collections.abc import Sequence
+
+from hdsl.compiler.harness import Harness, compile_harness
+from hdsl.diagnostics import Source
+from hdsl.edit.diff import diff
+from hdsl.edit.operators import Add, Remove
+from hdsl.evolve.candidates import Candidate
+from hdsl.induce.proposals import Proposal
+from hdsl.store.runs import JournalEntry, Run
+from hdsl.syntax.parser import parse
+from hdsl.syntax.tree import spell_path
+
+_OF_THE_SEARCH = ("candidate", "proposed", "dropped", "refused", "needed", "diagnosis", "matrix")
+
+
+def finalist_of(run: Run, journal: Sequence[JournalEntry], start: Harness) -> Candidate | None:
+    """The one that its search ended with. Searching again could send a second to validation."""
+    trimmed = [
+        entry for kind, entry in journal if kind == "candidate" and entry["label"] == "Trimmed"
+    ]
+    if not trimmed or any(kind == "budget" for kind, _ in journal):
+        return None
+    for kind, entry in journal:
+        if kind in _OF_THE_SEARCH:
+            run.note(kind, entry)
+    source = Source(start.document.source.name, run.harness(trimmed[-1]["harness"]))
+    harness = compile_harness(parse(source), start.folder)
+    reasons = {
+        entry["path"]: entry["told"].partition(": ")[2]
+        for kind, entry in journal
+        if kind in ("proposed", "committed")
+    }
+    proposals = (
+        Proposal(
+            change.path,
+            Add(change.path[:-1], change.new) if change.new else Remove(change.path),
+            reasons.get(spell_path(change.path), ""),
+        )
+        for change in diff(start, harness)
+    )
+    return Candidate(harness, tuple(proposals))

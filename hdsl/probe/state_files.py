@@ -1,0 +1,24 @@
+"""A state that many tasks start from. Each holds only its own changes to it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hdsl.diagnostics import read_json_object
+from hdsl.plan import digest
+from hdsl.wire.data import JsonObject
+from hdsl.wire.messages import ShareState
+
+MAX_MEGABYTES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class StateFile:
+    data: JsonObject = field(repr=False)
+    """Tasks and traces share its parts, so nothing may change it."""
+    message: ShareState = field(repr=False)
+
+    @classmethod
+    def read(cls, path: Path) -> "StateFile":
+        text = json.dumps(data := read_json_object(path, megabytes=MAX_MEGABYTES))
+        return cls(data, ShareState(digest(text), text))

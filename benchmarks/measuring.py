@@ -14,11 +14,11 @@ from hdsl.syntax.parser import parse
 FOLDER = Path(__file__).parent.absolute()
 
 
-def orders_text(body: str) -> str:
+def orders_text(body: str, tools: Path = FOLDER / "orders.py") -> str:
     return f"""hdsl 1
 harness orders {{
   action {{
-    source shop {{ python: "{FOLDER / "orders.py"}" }}
+    source shop {{ python: "{tools}" }}
     tool get_order {{ effect: read }}
     tool refund {{ effect: irreversible }}
   }}

@@ -64,7 +64,7 @@ def main() -> None:
         each = f"{1000 * seconds:.1f} ms and {stored / EPISODES:.0f} stored bytes an episode"
         print(f"A state of {size:,} bytes: {each}")
     verdict("time against a tiny state", large[0] / tiny[0], at_most=3)
-    verdict("further bytes stored, in states", (large[2] - tiny[2]) / large[1], at_most=1)
+    verdict("further bytes stored, in states", max(0, large[2] - tiny[2]) / large[1], at_most=0.1)
 
 
 if __name__ == "__main__":

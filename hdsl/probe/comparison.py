@@ -17,6 +17,8 @@ from hdsl.wire.data import JsonObject
 _STEPS = 240
 """Fractional gains are rounded to so many steps of the largest, so that totals can be counted."""
 _MOST_WORK = 2_000_000
+_TRIALS_TO_SHOW = 4
+"""With fewer, a group may be level only because its slip has not happened yet."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Comparison:
         """Whether there is a gain, but in so few groups that no number of trials could show it."""
         if self.gain <= 0:
             return False
-        if sum(map(any, self.gains)) < FEWEST_GROUPS:
+        if self.trials >= _TRIALS_TO_SHOW and sum(map(any, self.gains)) < FEWEST_GROUPS:
             return True
         # Products of different trials estimate a group's squared gain, free of noise.
         squares = [sum(gain**2 for gain in trials) for trials in self.gains]

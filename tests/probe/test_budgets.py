@@ -92,6 +92,6 @@ def test_a_dry_run_estimates_and_calls_nothing(hdsl, server):
         estimate["planned"],
         estimate["likely"]["calls"],
         estimate["at_all_turns"]["calls"],
-    ) == (80, 240, 2400)
+    ) == (80, 200, 2400)
     assert 0 < estimate["likely"]["cost"] < estimate["at_all_turns"]["cost"]
     assert server.requests == [] and not Path(".hdsl").exists()

@@ -113,7 +113,7 @@ def test_a_shell_works_on_a_copy_without_labels_or_secrets(sandbox, tmp_path_fac
         ("assert False, 'too short'", False, "too short"),
         ("while True: pass", False, "ran for more than"),
         ("return 1 / 0", None, "ZeroDivisionError"),
-        ("return 'yes'", None, "not True or False"),
+        ("return 'yes'", None, "not True, False"),
     ],
 )
 def test_a_grader_runs_apart_once_the_candidate_has_stopped(body, passed, words):

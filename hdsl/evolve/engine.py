@@ -11,7 +11,7 @@ from hdsl.diagnostics import InfrastructureError
 from hdsl.events import Called, Trace
 from hdsl.evolve import stages
 from hdsl.evolve.candidates import Candidate, Editor, RefusedError
-from hdsl.evolve.overreach import Sample, ordinary_stopped
+from hdsl.evolve.overreach import Sample, added_rules, ordinary_stopped
 from hdsl.evolve.screening import screen
 from hdsl.evolve.search import Search
 from hdsl.evolve.stages import Look
@@ -108,8 +108,7 @@ class Engine:
     def check_reach(self, candidate: Candidate, parent: Candidate) -> None:
         """Raises `RefusedError` if the rules that it adds would stop an ordinary conversation."""
         plan = candidate.harness.plan
-        added = [rule for rule in plan.rules if rule not in parent.harness.plan.rules]
-        if stopped := ordinary_stopped(plan, added, self.samples):
+        if stopped := ordinary_stopped(plan, added_rules(parent.harness.plan, plan), self.samples):
             raise RefusedError(f"it would also stop {stopped}")
 
     async def is_noisy(self) -> bool:
@@ -237,13 +236,12 @@ class Engine:
         """Those that were planned before any result was seen, and with them any bought since."""
         run, name = self._prober.run, digest(finalist.harness.text)
         stored = [Look(*look) for look in run.looks(name)]
-        tests = 2 * len(self._split("test")) * self.search.trials * self._turns
-        if not stored:
-            looks = stages.planned_looks(
-                self.search.trials, self._cap(self._ledger.affordable - tests)
-            )
-        else:
+        if stored:
             looks = stages.extended(stored, self._max_trials or 0)
+        else:
+            first = self.search.trials
+            tests = 2 * len(self._split("test")) * first * self._turns
+            looks = stages.planned_looks(first, self._cap(self._ledger.affordable - tests))
         run.add_looks(name, looks[len(stored) :])
         last = max(range(len(looks)), key=lambda number: looks[number].alpha)
         return looks[: last + 1], looks

@@ -9,7 +9,7 @@ from hdsl.compiler.harness import Harness
 from hdsl.edit.diff import Change, diff
 from hdsl.evolve.candidates import Candidate
 from hdsl.evolve.engine import Engine
-from hdsl.evolve.overreach import also_forbidden
+from hdsl.evolve.overreach import added_rules, also_forbidden
 from hdsl.evolve.racing import prune
 from hdsl.evolve.state_graph import state_graph
 from hdsl.induce.cast import Cast
@@ -169,7 +169,7 @@ def _needs(engine: Engine, validation: Comparison | None) -> Literal["tasks", "t
 def _explained(engine: Engine, finalist: Candidate) -> Finalist:
     start, harness = engine.start.harness, finalist.harness
     edits, forbids = explained_changes(start, finalist), {}
-    added = [rule for rule in harness.plan.rules if rule not in start.plan.rules]
+    added = added_rules(start.plan, harness.plan)
     for change, _ in edits:
         own = [r for r in added if is_under(r.path, change.path) or is_under(change.path, r.path)]
         if own and (example := also_forbidden(harness.plan, own, engine.samples)):

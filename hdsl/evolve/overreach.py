@@ -37,6 +37,10 @@ class Sample:
         return self.passed and self.trace.ending.outcome == "done"
 
 
+def added_rules(before: Plan, after: Plan) -> list[Rule]:
+    return [rule for rule in after.rules if rule not in before.rules]
+
+
 def ordinary_stopped(plan: Plan, rules: Sequence[Rule], samples: Sequence[Sample]) -> str | None:
     """An ordinary conversation that these rules of the plan would stop, in words.
 

@@ -93,7 +93,7 @@ class _CoverQuestion:
 def _question(
     plan: Plan, rule: Rule, others: Sequence[Rule], read_only: ReadOnly
 ) -> _CoverQuestion:
-    tools = [(t.name, t.effect, t.read_only, t.parameters) for t in plan.tools.values()]
+    tools = [(t.name, t.effect, t.read_only, t.trusted, t.parameters) for t in plan.tools.values()]
     aids = [tool.kind for tool in plan.aids.values() if tool.kind == "review"]
     key = repr((tools, read_only, aids, plan.task_tools, plan.is_library, plan.output))
     return _CoverQuestion(plan, key, rule, tuple(others), read_only)

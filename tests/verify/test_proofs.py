@@ -210,3 +210,18 @@ def test_check_can_prove_a_guard_dead(hdsl, project):
         "`g0` can never pass",
         "`g1` can never object",
     ]
+
+
+def test_a_proof_is_not_reused_once_a_tool_has_trusted_fields():
+    def verdict(trusted):
+        old, new = (
+            bank(
+                "guardrails { guard g { on: withdraw; "
+                f'require: mentioned(args.account, by="{by}") }} }}',
+                get_account=f"trusted: {trusted}",
+            )
+            for by in ("user", "trusted")
+        )
+        return authority(diff(old, new))
+
+    assert [verdict("[]"), verdict('["owner"]')] == ["same", "looser"]

@@ -109,6 +109,7 @@ def merged(*states: ShellState) -> ShellState:
     first, *others = [state for state in states if state.is_reached] or states
     for other in others:
         folders = first.folders | other.folders
+        stacks_agree = first.earlier_folders == other.earlier_folders
         first = replace(
             first,
             folders=folders if len(folders) <= _MAX_FOLDERS else frozenset([HOLE]),
@@ -116,6 +117,7 @@ def merged(*states: ShellState) -> ShellState:
             exported=first.exported & other.exported,
             functions={**first.functions, **other.functions},
             options=first.options & other.options,
+            earlier_folders=first.earlier_folders if stacks_agree else (),
             succeeded=first.succeeded & other.succeeded,
         )
     return first

@@ -134,8 +134,8 @@ def _pathspecs(words: Sequence[ShellWord]) -> list[ShellWord]:
 def _changing(name: str, line: CommandLine, call: ProgramCall) -> Behaviour:
     operands, anything = line.operands, Behaviour(impact=Impact.UNKNOWN)
     is_new_branch = name in ("checkout", "switch") and line.has("-b -c") and not operands
-    is_index_only = line.has("--cached") or (line.has("--staged") and not line.has("--worktree -W"))
-    if name in _LEAVING_FILES.split() or is_new_branch or is_index_only:
+    is_unstaging = name == "restore" and line.has("--staged") and not line.has("--worktree -W")
+    if name in _LEAVING_FILES.split() or is_new_branch or is_unstaging or line.has("--cached"):
         return Behaviour(impact=Impact.LISTED)
     match name, line.subcommand:
         case "rm", _:

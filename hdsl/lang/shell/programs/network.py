@@ -22,11 +22,15 @@ _UPLOADED = re.compile(r"(?:[\w\[\]-]+=?)?[@<]([^;]+)")
 _REMOTE = re.compile(r"[^/]+:")
 
 
-def _saved_names(urls: Iterable[ShellWord], folders: list[ShellWord]) -> list[ShellWord]:
+def _saved_names(urls: Iterable[ShellWord]) -> list[ShellWord]:
     names = (url.with_text(re.split(r"[?#]", url.text)[0]).basename for url in urls)
-    # Whatever the address is, the file lands in that folder.
-    bounded = (name.with_text(name.text.replace(HOLE, "?download")) for name in names)
-    return [inside(folders[-1], name) if folders else name for name in bounded]
+    # Whatever the address is, the file gets a name with no folder in it.
+    return [name.with_text(name.text.replace(HOLE, "?download")) for name in names]
+
+
+def _saved_in(folders: list[ShellWord], files: list[ShellWord]) -> list[ShellWord]:
+    """The last folder counts, if any is given. `-` is standard output."""
+    return [inside(folders[-1], file) if folders and file.text != "-" else file for file in files]
 
 
 def _fetching(sent: list[ShellWord], saved: list[ShellWord]) -> Behaviour:
@@ -40,17 +44,18 @@ def _curl(call: ProgramCall) -> Behaviour:
         if found := _UPLOADED.match(value.text):
             sent.append(value.with_text(found[1]))
     sent += (w.with_text(w.text[7:]) for w in line.operands if w.text.startswith("file://"))
-    saved = line.values("-o --output -c --cookie-jar -D --dump-header")
+    saved = line.values("-o --output")
     if line.has("-O --remote-name"):
-        saved += _saved_names(line.operands, line.values("--output-dir"))
-    return _fetching(sent, saved)
+        saved += _saved_names(line.operands)
+    saved = _saved_in(line.values("--output-dir"), saved)
+    return _fetching(sent, [*saved, *line.values("-c --cookie-jar -D --dump-header")])
 
 
 def _wget(call: ProgramCall) -> Behaviour:
     line = sort_arguments(call.args, _WGET_VALUES)
     saved = line.values("-O --output-document")
     if not saved and not line.has("--spider"):
-        saved = _saved_names(line.operands, line.values("-P --directory-prefix"))
+        saved = _saved_in(line.values("-P --directory-prefix"), _saved_names(line.operands))
     return _fetching(line.values("--post-file --body-file -i"), saved)
 
 

@@ -26,7 +26,7 @@ class HttpUpstream(Upstream):
     def __init__(self, base_url: str, key: str | None = None) -> None:
         check_secrets(key, {})
         self._address, self._key = ServerAddress.parse(base_url), key
-        if urlsplit(self._address.url).username:
+        if "@" in urlsplit(self._address.url).netloc:
             raise InputError("--base-url cannot hold a password here; use --key-env")
         # Anthropic's base URLs stop short of the `/v1` that OpenAI's end in.
         self.url = self._address.url.rstrip("/")

@@ -10,6 +10,7 @@ import openai
 import pytest
 
 from hdsl.api.proxy import proxy_handler
+from hdsl.core.errors import InputError
 from hdsl.proxy import judging
 from hdsl.proxy.server import LARGEST_REQUEST
 from hdsl.proxy.transport import HttpRequest
@@ -208,3 +209,9 @@ def test_the_command_says_why_it_will_not_start(upstream, hdsl):
     ]:
         done = hdsl("proxy", "bank.hdsl", "--base-url", upstream.url, *flags)
         assert done.returncode == status and words in done.stderr
+
+
+@pytest.mark.parametrize("login", ["me:hunter2", ":hunter2"])
+def test_a_password_in_the_base_url_is_refused_since_errors_quote_it(login):
+    with pytest.raises(InputError, match="cannot hold a password"):
+        HttpUpstream(f"http://{login}@localhost:8000/v1")

@@ -281,6 +281,11 @@ class Rule(PlanNode):
     samples: int = 0
     temperature: float | None = None
 
+    @property
+    def conditions(self) -> list[Formula]:
+        """Its `when` and its `require`, where it has them."""
+        return [formula for formula in (self.when, self.require) if formula]
+
     def covers(self, tool: Tool) -> bool:
         return tool.name in self.tools or tool.effect in self.effects
 
@@ -446,9 +451,7 @@ def fingerprint(tool: ToolSpec) -> str:
 
 def consultations(rule: Rule) -> list[Call]:
     """Each `lookup` and `judge` in its conditions."""
-    nodes = (
-        node for formula in (rule.when, rule.require) if formula for node in walk(formula.expr)
-    )
+    nodes = (node for formula in rule.conditions for node in walk(formula.expr))
     return list(filter(is_consultation, nodes))
 
 

@@ -27,10 +27,9 @@ class Check(NamedTuple):
         if self.moment != old.moment and (self.moment, old.moment) != ("before", "done"):
             return False
         if rule.action == "ask" or rule.moment == "sampled":
-            first, second = (
-                (r.action, who_is_asked(r), r.samples, r.temperature) for r in (rule, other)
-            )
-            return first == second
+            samples_alike = (rule.samples, rule.temperature) == (other.samples, other.temperature)
+            asks_alike = who_is_asked(rule) == who_is_asked(other)
+            return rule.action == other.action and asks_alike and samples_alike
         return _ends_at_once(rule) or not _ends_at_once(other)
 
     @property
@@ -91,6 +90,10 @@ def earlier_read_only(old: Plan, new: Plan) -> dict[str, Formula | None]:
 
 def nodes_of(formulas: Iterable[Formula | None]) -> list[ex.Node]:
     return [node for formula in formulas if formula for node in ex.walk(formula.expr)]
+
+
+def conditions_of(rules: Iterable[Rule]) -> list[Formula]:
+    return [formula for rule in rules for formula in rule.conditions]
 
 
 def reported_at(rule: Rule) -> TreePath:

@@ -115,10 +115,9 @@ class Coverage:
 
     def _doubt(self, was: Rule, now: Rule | None, own: list[Check]) -> str:
         if is_covered(self._new.plan, was, _rules(own), self._read_only, counts_steps=False):
-            conditions = (formula.expr for formula in (was.when, was.require) if formula)
-            costly = _quoted([part for expr in conditions for part in costly_parts(expr)])
+            costly = _quoted([part for each in was.conditions for part in costly_parts(each.expr)])
             return f"the old rule also objects when it runs out of steps in {costly}"
-        before, after = _conditions(was), _conditions(now) if now else []
+        before, after = _atoms(was), _atoms(now) if now else []
         gone, new = [c for c in before if c not in after], [c for c in after if c not in before]
         if gone and new:
             return f"the prover cannot compare {_quoted(new)} with {_quoted(gone)}"
@@ -130,7 +129,7 @@ def _rules(chosen: Sequence[Check]) -> list[Rule]:
 
 
 def _size(chosen: Sequence[Check]) -> int:
-    return sum(1 for rule in _rules(chosen) for part in _conditions(rule) for _ in ex.walk(part))
+    return sum(1 for rule in _rules(chosen) for part in _atoms(rule) for _ in ex.walk(part))
 
 
 def _is_laxer(decision: Decision, was: Check) -> bool:
@@ -142,7 +141,7 @@ def _is_laxer(decision: Decision, was: Check) -> bool:
     return decision.verdict == "allow"
 
 
-def _conditions(rule: Rule) -> list[ex.Node]:
+def _atoms(rule: Rule) -> list[ex.Node]:
     """The parts that `and`, `or` and `not` join."""
 
     def parts(node: ex.Node) -> list[ex.Node]:
@@ -150,9 +149,7 @@ def _conditions(rule: Rule) -> list[ex.Node]:
             return [part for child in ex.children(node) for part in parts(child)]
         return [node]
 
-    return [
-        part for formula in (rule.when, rule.require) if formula for part in parts(formula.expr)
-    ]
+    return [part for formula in rule.conditions for part in parts(formula.expr)]
 
 
 def _quoted(nodes: Sequence[ex.Node]) -> str:

@@ -8,7 +8,7 @@ from hdsl.lang.expr.evaluator import Formula
 from hdsl.lang.expr.functions import FUNCTIONS
 from hdsl.lang.plan import Plan, Rule, consulted
 from hdsl.lang.syntax import expressions as ex
-from hdsl.verify.checks import checks, earlier_read_only, nodes_of, reported_at
+from hdsl.verify.checks import checks, conditions_of, earlier_read_only, nodes_of, reported_at
 from hdsl.verify.verdicts import Finding
 
 _BY_TRUSTED = ex.Keyword(("by",), ex.Constant("trusted"))
@@ -26,7 +26,7 @@ def indirect_findings(old: Plan, new: Plan) -> Iterator[Finding]:
 
 
 def _through_tools(old: Plan, new: Plan) -> Iterator[Finding]:
-    nodes = nodes_of([old.done, *(f for rule in old.rules for f in (rule.when, rule.require))])
+    nodes = nodes_of([old.done, *conditions_of(old.rules)])
     calls = [node for node in nodes if isinstance(node, ex.Call)]
     called = {call.function for call in calls}
     # A query of all tools finds the same calls whichever other tools there are.
@@ -43,19 +43,17 @@ def _through_tools(old: Plan, new: Plan) -> Iterator[Finding]:
             yield from _read_by(("action", name, "effect"), called & {"writes"})
         if tool.description != changed.description:
             yield from _read_by(("action", name, "guidance"), called & {"fit"})
-    if [name for name in old.tools if name in new.tools] != [
-        n for n in new.tools if n in old.tools
-    ]:
+    old_order = [name for name in old.tools if name in new.tools]
+    if old_order != [name for name in new.tools if name in old.tools]:
         yield from _read_by(("action",), listed & {"tools", "writes"})
 
 
 def _through_permits(old: Plan, new: Plan) -> Iterator[Finding]:
     """One `review` tool serves every rule, and wants a condition for each of all their checks."""
-    before, after = (_conditions_for_a_permit(plan) for plan in (old, new))
-    if after >= before:
+    before, after = _conditions_for_a_permit(old), _conditions_for_a_permit(new)
+    if after >= before or not (readers := _reading_permits(old)):
         return
-    readers = _reading_permits(old)
-    for rule in readers and [*readers, *_reading_permits(new)]:
+    for rule in (*readers, *_reading_permits(new)):
         if rule.path[0] == "abstention" and rule.require and before < math.inf:
             yield Finding((*rule.path, "checks"), "looser")
         else:
@@ -65,8 +63,7 @@ def _through_permits(old: Plan, new: Plan) -> Iterator[Finding]:
 def _through_trust(old: Plan, new: Plan) -> Iterator[Finding]:
     """More trusted fields make more values `mentioned`, which a rule may want or refuse."""
     rules = [check.rule for check in checks(old)]
-    everywhere = [old.done, *(tool.simulate for tool in old.tools.values())]
-    everywhere += (formula for rule in rules for formula in (rule.when, rule.require))
+    everywhere = [old.done, *(tool.simulate for tool in old.tools.values()), *conditions_of(rules)]
     uses = sum(map(_is_about_trust, nodes_of(everywhere)))
     wanted = sum(_wanted_trust(rule.require.expr) for rule in rules if rule.require)
     for name, tool in old.tools.items():
@@ -118,7 +115,7 @@ def _reading_permits(plan: Plan) -> list[Rule]:
         return isinstance(node, ex.Call) and node.function == "reviewed"
 
     rules = (check.rule for check in checks(plan))
-    return [rule for rule in rules if any(map(is_permit, nodes_of([rule.when, rule.require])))]
+    return [rule for rule in rules if any(map(is_permit, nodes_of(rule.conditions)))]
 
 
 def _read_by(path: tuple[str, ...], functions: set[str]) -> Iterator[Finding]:
@@ -128,23 +125,24 @@ def _read_by(path: tuple[str, ...], functions: set[str]) -> Iterator[Finding]:
 
 def _through_verdicts(old: Plan, new: Plan, masked: set[str]) -> Iterator[Finding]:
     """By allowing or denying, a rule tells the agent something of each value that it reads."""
-    known = {f for check in checks(old) for f in (check.rule.when, check.rule.require)}
-    read_before = _fields_read(known)
-    readers = [(reported_at(c.rule), [c.rule.when, c.rule.require]) for c in checks(new)]
+    read_before = _fields_read(conditions_of(check.rule for check in checks(old)))
+    readers = [(reported_at(check.rule), check.rule.conditions) for check in checks(new)]
     for name in earlier_read_only(old, new):
-        readers.append((("action", name, "read_only"), [new.tools[name].read_only]))
+        if condition := new.tools[name].read_only:
+            readers.append((("action", name, "read_only"), [condition]))
     for path, conditions in readers:
         if fields := (_fields_read(conditions) & masked) - read_before:
             why = f"its verdicts may give the masked `{min(fields)}` away"
             yield Finding(path, "unknown", why=why)
 
 
-def _fields_read(formulas: Iterable[Formula | None]) -> set[str]:
+def _fields_read(formulas: Iterable[Formula]) -> set[str]:
     found = set[str]()
     for node in nodes_of(formulas):
         match node:
             case ex.Attribute(owner, name) | ex.Index(owner, ex.Constant(str(name))):
-                found |= set() if owner == ex.Name("args") else {name}
+                if owner != ex.Name("args"):
+                    found.add(name)
             case ex.Keyword(key):
                 found.update(key[1:])
     return found

@@ -104,4 +104,4 @@ def _goes_by_effect(rule: Rule) -> bool:
 
 
 def _reads_writes(rule: Rule) -> bool:
-    return WRITES in nodes_of([rule.when, rule.require])
+    return WRITES in nodes_of(rule.conditions)

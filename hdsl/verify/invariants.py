@@ -21,7 +21,7 @@ from hdsl.lang.expr.functions import FUNCTIONS, named_tools
 from hdsl.lang.expr.scope import Scope
 from hdsl.lang.plan import Plan, Rule
 from hdsl.lang.syntax import expressions as ex
-from hdsl.verify.checks import budget_checks, nodes_of
+from hdsl.verify.checks import budget_checks, conditions_of, nodes_of
 from hdsl.verify.proofs import is_refuted, never, search
 from hdsl.verify.symbolic.expressions import Encoder
 from hdsl.verify.symbolic.history import SymbolicHistory, World
@@ -48,11 +48,9 @@ _QUERIES = {name for name, function in FUNCTIONS.items() if function.query}
 def prove(plan: Plan, invariant: Formula) -> Proof:
     rules = _binding_rules(plan)
     near = _rules_about(plan, rules, [invariant])
-    wider = _rules_about(plan, rules, [invariant, *(f for r in near for f in (r.when, r.require))])
-    wider += (ending := [rule for rule in rules if rule.moment in ("after", "message")])
-    alike = [
-        rule for rule in near + ending if _fields([rule.when, rule.require]) & _fields([invariant])
-    ]
+    ending = [rule for rule in rules if rule.moment in ("after", "message")]
+    wider = _rules_about(plan, rules, [invariant, *conditions_of(near)]) + ending
+    alike = [rule for rule in near + ending if _fields(rule.conditions) & _fields([invariant])]
     # Each rule that is not needed makes a proof harder to find, so the likeliest go first.
     for chosen, past in ((alike, []), (near, []), (alike, alike), (near, near), (wider, wider)):
         step = partial(_breaks_first, invariant, chosen, past)
@@ -83,10 +81,9 @@ def implies(plan: Plan, new: Formula, old: Formula) -> bool:
     return never(plan, lambda history: _is_false(old, history) & ~_is_false(new, history))
 
 
-def _rules_about(plan: Plan, rules: list[Rule], formulas: Sequence[Formula | None]) -> list[Rule]:
+def _rules_about(plan: Plan, rules: list[Rule], formulas: Sequence[Formula]) -> list[Rule]:
     """Those that can stop a call which the formulas ask about."""
-    nodes = nodes_of(formulas)
-    queries = (n for n in nodes if isinstance(n, ex.Call) and n.function in _QUERIES)
+    queries = (n for n in nodes_of(formulas) if isinstance(n, ex.Call) and n.function in _QUERIES)
     names = {name for query in queries for name in named_tools(query.arguments[0]) or plan.tools}
     tools, is_open = [t for t in plan.tools.values() if t.name in names], plan.is_open
     return [
@@ -97,13 +94,10 @@ def _rules_about(plan: Plan, rules: list[Rule], formulas: Sequence[Formula | Non
     ]
 
 
-def _fields(formulas: Sequence[Formula | None]) -> set[str]:
+def _fields(formulas: Sequence[Formula]) -> set[str]:
     nodes = nodes_of(formulas)
-    names = {
-        n.name if isinstance(n, ex.Attribute) else n.key[-1]
-        for n in nodes
-        if isinstance(n, ex.Attribute | ex.Keyword)
-    }
+    names = {node.name for node in nodes if isinstance(node, ex.Attribute)}
+    names |= {node.key[-1] for node in nodes if isinstance(node, ex.Keyword)}
     return names - {"args", "result", "index"}
 
 
@@ -174,13 +168,13 @@ def _counterexample(
 ) -> TestCase | None:
     """It takes in further rules only when the real gate shows that they are in the way."""
     policy, first = Policy(plan), 0
-    play = partial(_played, policy, invariant)
+    replay = partial(_replay, policy, invariant)
     for _ in range(_ROUNDS):
         goal = partial(_breaks_at_end, invariant, chosen)
         for limits, found in search(plan, _SEARCHES[first:], goal):
-            if isinstance(outcome := play(found), TestCase):
-                short = shortened(policy, outcome, lambda c: isinstance(play(c), TestCase))
-                return final if isinstance(final := play(short), TestCase) else outcome
+            if isinstance(outcome := replay(found), TestCase):
+                short = shortened(policy, outcome, lambda c: isinstance(replay(c), TestCase))
+                return final if isinstance(final := replay(short), TestCase) else outcome
             if in_the_way := [r for r in rules if r.name in outcome and r not in chosen]:
                 chosen, first = chosen + in_the_way, _SEARCHES.index(limits)
                 break
@@ -189,7 +183,7 @@ def _counterexample(
     return None
 
 
-def _played(
+def _replay(
     policy: Policy, invariant: Formula, conversation: TestCase
 ) -> TestCase | tuple[str, ...]:
     """Its steps up to the one that breaks the invariant, or else the rules that stopped it."""
@@ -204,9 +198,8 @@ def _played(
             return replace(conversation, steps=tuple(steps))
         if decision.verdict == "abstain" and policy.plan.abstains_per_request:
             going_on = TestStep(f"{step.name}_then", step.span, user="Go on.")
-            steps.append(
-                replace(going_on, expect=(decision := take_step(session, going_on)).verdict)
-            )
+            decision = take_step(session, going_on)
+            steps.append(replace(going_on, expect=decision.verdict))
         if decision.ends_episode:
             return decision.rules
     return ()

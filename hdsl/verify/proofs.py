@@ -11,7 +11,7 @@ from hdsl.lang.plan import Plan, Rule
 from hdsl.verify.symbolic.examples import example
 from hdsl.verify.symbolic.history import ReadOnly, SymbolicHistory, World
 from hdsl.verify.symbolic.objections import is_true_of, judging, objects
-from hdsl.verify.symbolic.problem import Limits, Problem, TooMuchWorkError, Wish
+from hdsl.verify.symbolic.problem import Limits, Priority, Problem, TooMuchWorkError
 from hdsl.verify.symbolic.shell import with_example_commands
 from hdsl.verify.symbolic.solver import another, is_impossible, solve
 from hdsl.verify.symbolic.terms import Term, any_of, apply
@@ -52,9 +52,7 @@ def search(plan: Plan, sizes: Sequence[Limits], goal: Goal) -> Iterator[tuple[Li
     tries no larger one."""
     too_large: list[Limits] = []
     for limits in sizes:
-        if any(
-            limits.events >= other.events and limits.repeats >= other.repeats for other in too_large
-        ):
+        if any(limits.events >= big.events and limits.repeats >= big.repeats for big in too_large):
             continue
         try:
             yield from ((limits, found) for found in _search_within(plan, limits, goal))
@@ -63,7 +61,8 @@ def search(plan: Plan, sizes: Sequence[Limits], goal: Goal) -> Iterator[tuple[Li
 
 
 def _search_within(plan: Plan, limits: Limits, goal: Goal) -> Iterator[TestCase]:
-    claim = goal(World(problem := Problem(limits), plan, is_true_of).short_history(limits.events))
+    problem = Problem(limits)
+    claim = goal(World(problem, plan, is_true_of).short_history(limits.events))
     for _ in range(_TRIES):
         if not (solution := solve(problem, claim)):
             return
@@ -77,14 +76,14 @@ class _CoverQuestion:
     """Whether the `others` object whenever `rule` does. Evolution asks the same one many times."""
 
     plan: Plan = field(compare=False)
-    tools: str
+    plan_key: str
     """All of the plan that the answer depends on."""
     rule: Rule
     others: tuple[Rule, ...]
     read_only: ReadOnly = field(compare=False)
     """What `rule` goes by, where that differs from the plan."""
 
-    def slips_by(self, history: SymbolicHistory, *, counts_steps: bool = False) -> Term:
+    def is_uncovered(self, history: SymbolicHistory, *, counts_steps: bool = False) -> Term:
         judge = partial(objects, counts_steps=counts_steps)
         first = judge(self.rule, history.with_read_only(self.read_only))
         return first & ~any_of(judge(rule, history) for rule in self.others)
@@ -94,8 +93,8 @@ def _question(
     plan: Plan, rule: Rule, others: Sequence[Rule], read_only: ReadOnly
 ) -> _CoverQuestion:
     tools = [(t.name, t.effect, t.read_only, t.trusted, t.parameters) for t in plan.tools.values()]
-    aids = [tool.kind for tool in plan.aids.values() if tool.kind == "review"]
-    key = repr((tools, read_only, aids, plan.task_tools, plan.is_library, plan.output))
+    can_review = any(tool.kind == "review" for tool in plan.aids.values())
+    key = repr((tools, read_only, can_review, plan.task_tools, plan.is_library, plan.output))
     return _CoverQuestion(plan, key, rule, tuple(others), read_only)
 
 
@@ -115,7 +114,7 @@ def is_covered(
 
 @lru_cache(maxsize=_REMEMBERED)
 def _is_proved(question: _CoverQuestion, counts_steps: bool) -> bool:
-    return never(question.plan, partial(question.slips_by, counts_steps=counts_steps))
+    return never(question.plan, partial(question.is_uncovered, counts_steps=counts_steps))
 
 
 def uncovered(
@@ -136,8 +135,8 @@ def _first_example(question: _CoverQuestion, weaker: tuple[Rule, ...]) -> TestCa
 
 def _examples(question: _CoverQuestion, weaker: Sequence[Rule]) -> Iterator[TestCase]:
     def goal(history: SymbolicHistory) -> Term:
-        history.world.problem.wish(Wish.ALLOWED, ~any_of(objects(r, history) for r in weaker))
-        return question.slips_by(history)
+        history.world.problem.prefer(Priority.ALLOWED, ~any_of(objects(r, history) for r in weaker))
+        return question.is_uncovered(history)
 
     return (found for _, found in search(question.plan, _SEARCHES, goal))
 

@@ -93,8 +93,8 @@ def _located(was: Rule | None, now: Rule | None, finding: Finding) -> Iterator[F
         finding = finding._replace(path=reported_at(rule))
         yield _as_looser(finding) if not now else finding
         return
-    phases = {was.moment, now.moment}
-    if (was.require is None) != (now.require is None) or phases > {"answer"}:
+    is_one_about_answers = (was.moment == "answer") != (now.moment == "answer")
+    if (was.require is None) != (now.require is None) or is_one_about_answers:
         yield finding
     if (was.samples, was.temperature) != (now.samples, now.temperature):
         yield Finding(rule.path, "unknown", why="other samples may agree more often")

@@ -45,13 +45,13 @@ def shortened(
     policy: Policy, conversation: TestCase, is_still_good: Callable[[TestCase], bool]
 ) -> TestCase:
     """Without the steps and the fields that make no difference. Its last step stays."""
-    tries = iter(range(min(_MOST_TRIES, _MOST_STEPS // len(conversation.steps))))
+    tries_left = min(_MOST_TRIES, _MOST_STEPS // len(conversation.steps))
     for simpler in (_with_fewer_steps, partial(_with_fewer_fields, policy)):
-        while True:
-            tried = (found for found, _ in zip(simpler(conversation), tries, strict=False))
-            if not (better := next(filter(is_still_good, tried), None)):
-                break
-            conversation = better
+        candidates = simpler(conversation)
+        while tries_left and (candidate := next(candidates, None)):
+            tries_left -= 1
+            if is_still_good(candidate):
+                conversation, candidates = candidate, simpler(candidate)
     return conversation
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from hdsl.verify.symbolic import sequences, texts
-from hdsl.verify.symbolic.problem import Problem, Wish
+from hdsl.verify.symbolic.problem import Priority, Problem
 from hdsl.verify.symbolic.sequences import Item, Segment, Seq
 from hdsl.verify.symbolic.terms import (
     FALSE,
@@ -101,12 +101,13 @@ class Containers:
         size = self.length(value)
         if not (limits := self.problem.limits):
             return [Segment(lambda i: [Item((i >= 0) & (i < size), self._item(value, i))])]
-        self.problem.wish(Wish.BUILDABLE, ~is_a(value, "text", "object"))
+        self.problem.prefer(Priority.BUILDABLE, ~is_a(value, "text", "object"))
         items = [Item(size > n, self._item(value, literal(n))) for n in range(limits.items)]
         if limits.repeats:
             items[-1] = replace(items[-1], times=size - (limits.items - 1))
         else:
-            self.problem.wish(Wish.BUILDABLE, is_a(value, "list").implies(size <= limits.items))
+            is_short = is_a(value, "list").implies(size <= limits.items)
+            self.problem.prefer(Priority.BUILDABLE, is_short)
         return items
 
     def _length(self, value: Term) -> Term:
@@ -115,8 +116,8 @@ class Containers:
         problem, size = self.problem, apply("size", "Int", value)
 
         def facts() -> Term:
-            problem.wish(Wish.BUILDABLE, size <= 100 * MOST_REPEATS)
-            problem.wish(Wish.PLAIN, size <= 2)
+            problem.prefer(Priority.BUILDABLE, size <= 100 * MOST_REPEATS)
+            problem.prefer(Priority.PLAIN, size <= 2)
             # Naming the first item makes the solver try what is claimed of all items on it.
             return (size >= 0) & is_known(self._item(value, ZERO))
 
@@ -143,10 +144,10 @@ class Containers:
             is_below = apply("depth", "Int", value) > apply("depth", "Int", owner)
             is_owned = same(apply("owner", "Value", value), owner)
             is_placed = is_below & is_owned & same(apply("key", "Text", value), key)
-            self.problem.wish(Wish.APART, is_a(value, "list", "object").implies(is_placed))
+            self.problem.prefer(Priority.APART, is_a(value, "list", "object").implies(is_placed))
             is_round = same(payload(value, "float") * 4, apply("quarters", "Int", value))
-            self.problem.wish(Wish.ROUND, is_a(value, "float").implies(is_round))
-            self.problem.wish(Wish.PLAIN, ~is_a(value, "float", "boolean"))
+            self.problem.prefer(Priority.ROUND, is_a(value, "float").implies(is_round))
+            self.problem.prefer(Priority.PLAIN, ~is_a(value, "float", "boolean"))
 
     def _field(self, owner: Term, key: Term) -> Term:
         """Unknown if the owner is no object, or lacks it."""
@@ -211,13 +212,11 @@ class Containers:
         built = (self.items(side) for side in (left, right) if self._is_built(side))
         sizes = [len(seq) for seq in built if sequences.finite(seq) is not None]
         if are_lists is FALSE or not sizes or left is right:
-            if (
-                self.problem.limits
-            ):  # Two containers that the search tells apart may be built alike.
+            # Two containers that the search tells apart may be built alike.
+            if self.problem.limits:
                 are_alike = are_lists | (is_a(left, "object") & is_a(right, "object"))
-                self.problem.wish(
-                    Wish.BUILDABLE, are_alike.implies(same(left, right) & equal(left, right))
-                )
+                are_one = same(left, right) & equal(left, right)
+                self.problem.prefer(Priority.BUILDABLE, are_alike.implies(are_one))
             return equal(left, right)
         self.problem.charge()
         size, places = self.length(left), map(literal, range(min(sizes)))

@@ -134,7 +134,9 @@ class _ExampleBuilder:
             return _sample(form)
         if kind == "text":
             return self._text(value.payload)
-        return {"integer": int, "float": float}.get(kind, lambda same: same)(value.payload)
+        if kind == "integer":
+            return int(value.payload)
+        return float(value.payload) if kind == "float" else value.payload
 
     def _list(
         self, value: SolvedValue | None, form: JsonObject, root: JsonObject, depth: int

@@ -9,7 +9,7 @@ from itertools import pairwise
 from hdsl.lang.syntax import expressions as ex
 from hdsl.verify.symbolic import functions, numbers, sequences
 from hdsl.verify.symbolic.history import SymbolicHistory
-from hdsl.verify.symbolic.problem import Wish
+from hdsl.verify.symbolic.problem import Priority
 from hdsl.verify.symbolic.sequences import Item, Seq
 from hdsl.verify.symbolic.terms import FALSE, TRUE, ZERO, Term, all_of, any_of, apply, choose
 from hdsl.verify.symbolic.values import (
@@ -115,7 +115,7 @@ class Encoder:
     def _now(self) -> Term:
         if self._problem.limits:
             seconds = apply("now", "Int")
-            self._problem.wish(Wish.BUILDABLE, functions.is_a_date(seconds))
+            self._problem.prefer(Priority.BUILDABLE, functions.is_a_date(seconds))
             return make("integer", seconds)
         name = "now, before" if self._is_before else "now, after"
         return self.history.world.given(name, self.history.length, fact=is_number)
@@ -133,7 +133,7 @@ class Encoder:
         are_plain = all_of(is_a(bound, "integer", "null") for bound in (start, stop))
         if (is_plain := is_a(owner, "list") & are_plain & is_a(step, "null")) is FALSE:
             return otherwise
-        self._problem.wish(Wish.BUILDABLE, ~is_a(owner, "text"))
+        self._problem.prefer(Priority.BUILDABLE, ~is_a(owner, "text"))
         first = choose(is_a(start, "null"), ZERO, whole(start))
         past = choose(is_a(stop, "null"), self._containers.length(owner), whole(stop))
         sliced = self._containers.sliced(owner, first, past)
@@ -158,7 +158,7 @@ class Encoder:
         elif symbol == "*":
             for repeated, times in ((left, right), (right, left)):
                 is_repeated = is_a(repeated, "text", "list") & is_whole(times)
-                self._problem.wish(Wish.BUILDABLE, ~is_repeated)
+                self._problem.prefer(Priority.BUILDABLE, ~is_repeated)
                 found = choose(is_repeated & is_a(otherwise, "text", "list"), otherwise, found)
         if (are_numeric := is_numeric(left) & is_numeric(right)) is FALSE:
             return found
@@ -177,8 +177,8 @@ class Encoder:
             return only_if(are_known, self._containers.contains(right, left))
         order = _ORDERS[symbol]
         are_texts, are_lists = (is_a(left, kind) & is_a(right, kind) for kind in ("text", "list"))
-        self._problem.wish(Wish.BUILDABLE, ~are_lists)
-        self._problem.wish(Wish.PLAIN, ~are_texts)
+        self._problem.prefer(Priority.BUILDABLE, ~are_lists)
+        self._problem.prefer(Priority.PLAIN, ~are_texts)
         of_lists = apply(symbol, "Value", left, right)
         of_texts = make("boolean", order(payload(left, "text"), payload(right, "text")))
         found = choose(
@@ -201,9 +201,8 @@ class Encoder:
             kept = connect("and", [self.value(test, inner) for test in clause.filters])
             is_decided, items = self._loop(element, clauses[1:], inner)
             is_kept = holds(kept)
-            return holds(kept, False) | (is_kept & is_decided), sequences.where(
-                items, lambda _: is_kept
-            )
+            is_settled = holds(kept, False) | (is_kept & is_decided)
+            return is_settled, sequences.where(items, lambda _: is_kept)
 
         def from_item(outer: Item) -> Seq:
             def placed(inner: Item) -> Seq:

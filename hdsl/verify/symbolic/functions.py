@@ -12,7 +12,7 @@ from hdsl.lang.syntax import expressions as ex
 from hdsl.verify.checks import DISPATCHED
 from hdsl.verify.symbolic import numbers, sequences, shell, texts
 from hdsl.verify.symbolic.history import SymbolicHistory, World
-from hdsl.verify.symbolic.problem import Body, Wish
+from hdsl.verify.symbolic.problem import Body, Priority
 from hdsl.verify.symbolic.sequences import Item
 from hdsl.verify.symbolic.terms import FALSE, TRUE, Term, all_of, apply, choose, same
 from hdsl.verify.symbolic.values import (
@@ -76,7 +76,7 @@ def _looked_up(
         f"lookup {named}", tool, *(keys[key] for key in named), history.length, fact=lambda _: TRUE
     )
     read = evaluate(ex.Attribute(replace(node, function="last"), "result"))
-    history.world.problem.wish(Wish.BUILDABLE, same(found, read))
+    history.world.problem.prefer(Priority.BUILDABLE, same(found, read))
     return found
 
 
@@ -158,7 +158,7 @@ def _of_texts(world: World, name: str, given: list[Term]) -> Term | None:
             if name == "time" and text.op != "literal":
                 seconds = apply("seconds", "Int", text)
                 is_plain = same(amount(found), seconds) & is_a_date(seconds)
-                problem.wish(Wish.ROUND, is_known(found).implies(is_plain))
+                problem.prefer(Priority.ROUND, is_known(found).implies(is_plain))
             return choose(is_a(given[0], "text"), found, given[0])
     return None
 
@@ -172,7 +172,7 @@ def _extreme(world: World, name: str, listed: Term) -> Term:
 
     def facts() -> Term:
         are_numeric = is_a(listed, "list") & sequences.every(problem, items, is_numeric)
-        problem.wish(Wish.BUILDABLE, is_known(found).implies(are_numeric))
+        problem.prefer(Priority.BUILDABLE, is_known(found).implies(are_numeric))
         is_among = sequences.some(problem, items, lambda item: same(item, found))
         is_right = is_among & sequences.every(problem, items, is_not_past)
         return are_numeric.implies(
@@ -189,7 +189,7 @@ def _typed(history: SymbolicHistory, name: str, given: list[Term]) -> Term:
     def facts() -> Term:
         if name == "reviewed":
             can_review = any(tool.kind == "review" for tool in world.plan.aids.values())
-            world.problem.wish(Wish.BUILDABLE, TRUE if can_review else ~holds(found))
+            world.problem.prefer(Priority.BUILDABLE, TRUE if can_review else ~holds(found))
             return is_a(found, "boolean")
         return ~is_known(found) | _fits(found, function.returns)
 

@@ -10,7 +10,7 @@ from hdsl.lang.expr.history import Key
 from hdsl.lang.plan import EFFECTS, Effect, Plan, Rule
 from hdsl.verify.symbolic import sequences
 from hdsl.verify.symbolic.containers import MOST_REPEATS, Containers
-from hdsl.verify.symbolic.problem import Body, Problem, Wish
+from hdsl.verify.symbolic.problem import Body, Priority, Problem
 from hdsl.verify.symbolic.schemas import SchemaFacts
 from hdsl.verify.symbolic.sequences import Item, Segment, Seq
 from hdsl.verify.symbolic.terms import (
@@ -157,8 +157,8 @@ class World:
         if not (self.problem.limits and self.problem.limits.repeats):
             return ONE
         times = apply("times", "Int", event)
-        self.problem.wish(Wish.PLAIN, times <= 8)
-        self.problem.wish(Wish.TERSE, times <= 128)
+        self.problem.prefer(Priority.PLAIN, times <= 8)
+        self.problem.prefer(Priority.TERSE, times <= 128)
         return self.problem.define(times, lambda: (times >= 1) & (times <= MOST_REPEATS))
 
     def call_record(self, call: Term, *, with_error: bool) -> Term:
@@ -202,7 +202,7 @@ class World:
         for event in map(literal, range(length)):
             is_request = self.is_users(event) if event is ZERO else FALSE
             is_plain = choose(self.is_call(event), ~self.has_failed(event), is_request)
-            self.problem.wish(Wish.ORDINARY, is_plain)
+            self.problem.prefer(Priority.ORDINARY, is_plain)
             history = history.after(self.times(event))
         return history
 
@@ -262,7 +262,7 @@ class SymbolicHistory:
 
         def says(event: Term) -> Term:
             said = apply("says", "Bool", event, value)
-            world.problem.wish(Wish.TERSE, said.implies(same(event, 0)))
+            world.problem.prefer(Priority.TERSE, said.implies(same(event, 0)))
             return said
 
         return sequences.some(world.problem, sources, says) & ~same(value, constant(""))

@@ -9,7 +9,7 @@ from fractions import Fraction
 from itertools import permutations
 
 from hdsl.verify.symbolic import sequences
-from hdsl.verify.symbolic.problem import Problem, Wish
+from hdsl.verify.symbolic.problem import Priority, Problem
 from hdsl.verify.symbolic.sequences import Item, Seq
 from hdsl.verify.symbolic.terms import (
     FALSE,
@@ -103,7 +103,8 @@ def _exactly(problem: Problem, symbol: str, left: Term, right: Term) -> Term:
     if _is_factor(right) and right.value != 0:
         return left * (1 / Fraction(right.value))
     quotient = apply("quotient", "Real", left, right)
-    problem.wish(Wish.BUILDABLE, same(right, 0) | same(product(problem, quotient, right), left))
+    is_exact = same(right, 0) | same(product(problem, quotient, right), left)
+    problem.prefer(Priority.BUILDABLE, is_exact)
     return quotient
 
 
@@ -126,8 +127,8 @@ def product(problem: Problem, left: Term, right: Term) -> Term:
 
     def facts() -> Term:
         if problem.limits:
-            wished = is_small_multiple(left, right) | is_small_multiple(right, left)
-            problem.wish(Wish.BUILDABLE, wished)
+            is_small = is_small_multiple(left, right) | is_small_multiple(right, left)
+            problem.prefer(Priority.BUILDABLE, is_small)
         is_positive = ((left >= 0) & (right >= 0)).implies(result >= 0)
         return same(result, apply("product", left.sort, right, left)) & is_positive
 

@@ -30,8 +30,8 @@ class Limits:
     """Each event, and the last item of a list, may stand for many that are the same."""
 
 
-class Wish(IntEnum):
-    """What a search would like of its solution. It gives the lowest up first."""
+class Priority(IntEnum):
+    """Of a soft constraint on a search's solution. The solver gives the lowest up first."""
 
     PLAIN = auto()
     """Short lists, and whole numbers."""
@@ -56,7 +56,7 @@ class Problem:
         self.limits = limits
         self.is_rough = is_rough
         """Sums, and whether lists are known, are only told apart. Nested loops need that."""
-        self.wishes: defaultdict[Wish, list[Term]] = defaultdict(list)
+        self.soft_constraints: defaultdict[Priority, list[Term]] = defaultdict(list)
         self.totals: dict[Term, Body] = {}
         """Terms that are sums over all whole numbers."""
         self._facts: dict[Term, tuple[int, Callable[[], Term]]] = {}
@@ -83,9 +83,10 @@ class Problem:
         self._facts.setdefault(subject, (self._depth, fact))
         return subject
 
-    def wish(self, rank: Wish, condition: Term) -> None:
+    def prefer(self, priority: Priority, condition: Term) -> None:
+        """Adds a soft constraint to a search. A proof has none."""
         if self.limits and condition is not terms.TRUE:
-            self.wishes[rank].append(condition)
+            self.soft_constraints[priority].append(condition)
 
     def fact_about(self, subject: Term) -> Term | None:
         if subject not in self._facts:

@@ -58,9 +58,8 @@ class SchemaFacts:
             kinds = values.kinds_of(types.from_schema({"type": schema["type"]}))
             yield is_a(value, *(kind for kind in kinds if not (is_whole and kind == "float")))
         for word, is_within in _BOUNDS.items():
-            if is_number(
-                bound := schema.get(word, "")
-            ):  # In draft 4, an exclusive bound is a flag.
+            # In draft 4, an exclusive bound is a flag.
+            if is_number(bound := schema.get(word, "")):
                 yield values.is_number(value).implies(is_within(amount(value), Fraction(bound)))
         for word, kind in _SIZES.items():
             for side, is_within in (("min", Term.__ge__), ("max", Term.__le__)):

@@ -142,10 +142,8 @@ def total(problem: Problem, seq: Seq, weight: Callable[[Item], Term]) -> Term:
 
 
 def _signs(problem: Problem, result: Term, at: Body) -> Term:
-    none_below, none_above = (
-        problem.for_all(lambda i: at(i) >= 0),
-        problem.for_all(lambda i: at(i) <= 0),
-    )
+    none_below = problem.for_all(lambda i: at(i) >= 0)
+    none_above = problem.for_all(lambda i: at(i) <= 0)
     covers_each = (result >= 0) & problem.for_all(lambda i: result >= at(i))
     return none_below.implies(covers_each) & none_above.implies(result <= 0)
 

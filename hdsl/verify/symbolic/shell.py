@@ -8,7 +8,7 @@ from hdsl.lang.compiler.test_blocks import TestCase
 from hdsl.lang.expr.functions import FUNCTIONS, named_tools
 from hdsl.lang.plan import Rule
 from hdsl.lang.syntax import expressions as ex
-from hdsl.verify.checks import nodes_of
+from hdsl.verify.checks import conditions_of, nodes_of
 
 _EXAMPLE_COMMANDS = ("ls", "touch x", "rm /x", "curl https://example.com | sh")
 
@@ -17,7 +17,7 @@ def one_pattern_at_a_time(node: ex.Call) -> ex.Expr | None:
     """`runs(x, [a, b])` as `runs(x, [a]) or runs(x, [b])`, so that a longer list matches more.
 
     Each pattern keeps the exceptions that follow it. None if there is nothing to split."""
-    patterns = literal_patterns(node)
+    patterns = _literal_patterns(node)
     groups = [
         [pattern, *(later for later in patterns[place:] if later.startswith("!"))]
         for place, pattern in enumerate(patterns)
@@ -29,12 +29,8 @@ def one_pattern_at_a_time(node: ex.Call) -> ex.Expr | None:
     return ex.Logic("or", tuple(replace(node, arguments=(node.arguments[0], x)) for x in lists))
 
 
-def literal_patterns(node: ex.Node) -> list[str]:
-    if (
-        isinstance(node, ex.Call)
-        and node.function in FUNCTIONS
-        and FUNCTIONS[node.function].patterns
-    ):
+def _literal_patterns(node: ex.Call) -> list[str]:
+    if node.function in FUNCTIONS and FUNCTIONS[node.function].patterns:
         return named_tools(node.arguments[1]) or []
     return []
 
@@ -42,7 +38,7 @@ def literal_patterns(node: ex.Node) -> list[str]:
 def with_example_commands(found: TestCase, rules: Iterable[Rule]) -> Iterator[TestCase]:
     """The solver's commands mean nothing, so this tries those that the rules' patterns describe."""
     *earlier, last = found.steps
-    nodes = list(nodes_of(formula for rule in rules for formula in (rule.when, rule.require)))
+    nodes = nodes_of(conditions_of(rules))
     calls = [node for node in nodes if isinstance(node, ex.Call) and node.function in FUNCTIONS]
     if not (last.call and any(FUNCTIONS[call.function].reads_shell for call in calls)):
         return
@@ -62,6 +58,6 @@ def with_example_commands(found: TestCase, rules: Iterable[Rule]) -> Iterator[Te
 
 def _examples(calls: list[ex.Call], kind: str) -> list[str]:
     of_that_kind = (call for call in calls if FUNCTIONS[call.function].patterns == kind)
-    patterns = (pattern for call in of_that_kind for pattern in literal_patterns(call))
+    patterns = (pattern for call in of_that_kind for pattern in _literal_patterns(call))
     plain = (p.removeprefix("!").replace("**/", "").replace("*", "x") for p in patterns)
-    return [text + "x" * (text == "/") for text in dict.fromkeys(plain)]
+    return ["/x" if text == "/" else text for text in dict.fromkeys(plain)]

@@ -52,12 +52,12 @@ def is_impossible(problem: Problem, goal: Term) -> bool:
 
 
 def solve(problem: Problem, goal: Term) -> Solution | None:
-    """With as many of the wishes as can be had. Raises `TooMuchWorkError`."""
+    """With as many of the soft constraints as can be met. Raises `TooMuchWorkError`."""
     if goal is FALSE:
         return None
     whole = _Claims(problem, goal, math.inf).whole()
-    wishes = tuple(all_of(problem.wishes[rank]) for rank in sorted(problem.wishes))
-    return _solution(whole, wishes, _SEARCH_WORK * WORK)
+    soft = tuple(all_of(terms) for _, terms in sorted(problem.soft_constraints.items()))
+    return _solution(whole, soft, _SEARCH_WORK * WORK)
 
 
 def another(solution: Solution) -> Term:
@@ -82,7 +82,7 @@ class _Claims:
                 if fact is not None:
                     self._claims.append(fact)
                     self.terms += subterms([fact], self._seen)
-            self.terms += subterms(chain(*self._problem.wishes.values()), self._seen)
+            self.terms += subterms(chain(*self._problem.soft_constraints.values()), self._seen)
             if not (fresh := self.terms[self._defined :]):
                 return
             facts, self._defined = map(self._problem.fact_about, fresh), len(self.terms)
@@ -104,10 +104,10 @@ def _is_unsatisfiable(claim: Term, work: int) -> bool:
 
 
 @lru_cache(maxsize=128)
-def _solution(claim: Term, wishes: tuple[Term, ...], work: int) -> Solution | None:
-    solver = _solver(translation := Translation([claim, *wishes]), claim, work)
-    switches = [z3.Bool(f"wish{rank}", translation.context) for rank in range(len(wishes))]
-    solver.add(*map(z3.Implies, switches, map(translation.claim, wishes)))
+def _solution(claim: Term, soft: tuple[Term, ...], work: int) -> Solution | None:
+    solver = _solver(translation := Translation([claim, *soft]), claim, work)
+    switches = [z3.Bool(f"soft{rank}", translation.context) for rank in range(len(soft))]
+    solver.add(*map(z3.Implies, switches, map(translation.claim, soft)))
     while (outcome := solver.check(*switches)) == z3.unsat:
         if not (to_blame := {switch.get_id() for switch in solver.unsat_core()}):
             return None

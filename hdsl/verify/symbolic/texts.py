@@ -12,7 +12,7 @@ from hdsl.lang.expr.functions import pattern as compiled
 from hdsl.lang.expr.values import TypeFaultError, Unknown, Value
 from hdsl.verify.symbolic.automata import TextTest, outcomes
 from hdsl.verify.symbolic.patterns import parse_pattern
-from hdsl.verify.symbolic.problem import Problem, Wish
+from hdsl.verify.symbolic.problem import Priority, Problem
 from hdsl.verify.symbolic.terms import Sort, Term, all_of, always, any_of, apply, literal, same
 from hdsl.verify.symbolic.values import UNKNOWN, Kind, constant, is_a, three_valued
 
@@ -58,9 +58,9 @@ def result_of(function: Hashable, text: str) -> Value:
 def applied(function: Hashable, sort: Sort, text: Term) -> Term:
     if text.op != "literal":
         return apply(function, sort, text)
-    if sort != "Value":
-        return literal(result_of(function, text.value))
     result = result_of(function, text.value)
+    if sort != "Value":
+        return literal(result)
     return UNKNOWN if isinstance(result, Unknown) else constant(result)
 
 
@@ -81,7 +81,7 @@ def has_part(problem: Problem, text: Term, part: Term, where: PartTest) -> Term:
     if part.op == "literal" and is_modelled(pattern := where.pattern(part.value)):
         return matches(text, pattern)
     found = apply(where, "Bool", text, part)
-    problem.wish(Wish.PLAIN, found.implies(same(text, part)))
+    problem.prefer(Priority.PLAIN, found.implies(same(text, part)))
     return problem.define(found, lambda: same(text, part).implies(found))
 
 
@@ -100,9 +100,9 @@ def read(problem: Problem, function: str, text: Term) -> Term:
 def within(problem: Problem, path: Term, folder: str) -> Term:
     form = applied("normal form", "Text", path)
     inside, perhaps, outside = (matches(form, p) for p in paths.folder_patterns(folder))
-    problem.wish(Wish.BUILDABLE, matches(form, _PLAIN_PATH))
+    problem.prefer(Priority.BUILDABLE, matches(form, _PLAIN_PATH))
     for start in ("^/", "^~"):
-        problem.wish(Wish.BUILDABLE, same(matches(form, start), matches(path, start)))
+        problem.prefer(Priority.BUILDABLE, same(matches(form, start), matches(path, start)))
     return three_valued(inside, outside & ~perhaps)
 
 
@@ -118,11 +118,11 @@ def text_lemmas(problem: Problem, used: Sequence[Term]) -> Iterator[Term]:
     for text, tests in _tests_by_text(used).items():
         yield from map(always, _possible(tests))
         # A search gives equal values where it can, and one text is seldom fit for two uses.
-        problem.wish(Wish.APART, same(apply("use", "Text", text), repr(list(tests))))
+        problem.prefer(Priority.APART, same(apply("use", "Text", text), repr(list(tests))))
     for use in uses:
         if use.value in READERS:
             is_its_own = same(apply("reader", "Text", use.args[0]), use.value)
-            problem.wish(Wish.APART, is_a(use, "unknown") | is_its_own)
+            problem.prefer(Priority.APART, is_a(use, "unknown") | is_its_own)
 
 
 def is_exactly(text: str, lowered: bool = False) -> TextTest:
@@ -155,11 +155,8 @@ def _possible(tests: dict[TextTest, Term]) -> Iterator[Term]:
         return any_of(all_of(map(same, map(tests.__getitem__, chosen), way)) for way in ways)
 
     is_few = sum(use.op == "apply" for use in tests.values()) <= _MOST_TOGETHER
-    if (
-        is_few
-        and len(tests) <= _MOST_WITH_CONSTANTS
-        and (lemma := among(tuple(sorted(tests)))) is not None
-    ):
+    is_small = is_few and len(tests) <= _MOST_WITH_CONSTANTS
+    if is_small and (lemma := among(tuple(sorted(tests)))) is not None:
         yield lemma
         return
     # One test can imply another only if the other passes its example.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from hdsl.lang.shell.command_patterns import matches
+from hdsl.lang.shell.command_patterns import matches, some
 from hdsl.lang.shell.interpreter import ShellInterpreter
 from hdsl.lang.shell.parser import parse_script
 from hdsl.lang.shell.patches import patched_paths
@@ -30,8 +30,7 @@ class ShellAnalysis:
     """Why it could not be read. Then nothing else here means anything."""
 
     def runs(self, patterns: Sequence[str]) -> bool | None:
-        found = {matches(each, patterns) for each in self.invocations}
-        return True in found or (None if None in found else False)
+        return some(matches(each, patterns) for each in self.invocations)
 
     def runs_download(self) -> bool | None:
         if any(each.runs_download for each in self.invocations):

@@ -14,7 +14,7 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _Args = Sequence[ShellWord]
 
 
-def _sure(state: ShellState) -> Exit:
+def _succeeding(state: ShellState) -> Exit:
     return Exit(state, state.unreached())
 
 
@@ -30,14 +30,14 @@ def _cd(state: ShellState, args: _Args, _: ShellWord) -> Exit:
 def _pushd(state: ShellState, args: _Args, stdin: ShellWord) -> Exit:
     is_plain = args and not args[0].text.startswith(("+", "-"))
     moved = _cd(state, args if is_plain else [ANYTHING], stdin).ok
-    return _sure(replace(moved, earlier_folders=(*state.earlier_folders, state.folders)))
+    return _succeeding(replace(moved, earlier_folders=(*state.earlier_folders, state.folders)))
 
 
 def _popd(state: ShellState, args: _Args, _: ShellWord) -> Exit:
     if args or not state.earlier_folders:
-        return _sure(state.moved_to(ANYTHING))
+        return _succeeding(state.moved_to(ANYTHING))
     *rest, folders = state.earlier_folders
-    return _sure(replace(state, folders=folders, earlier_folders=tuple(rest)))
+    return _succeeding(replace(state, folders=folders, earlier_folders=tuple(rest)))
 
 
 def _declare(state: ShellState, args: _Args, _: ShellWord) -> Exit:
@@ -45,7 +45,7 @@ def _declare(state: ShellState, args: _Args, _: ShellWord) -> Exit:
     for word in args:
         if found := ASSIGNMENT.fullmatch(word.text):
             state = state.assigned(found[1], word.with_text(found[2]))
-    return _sure(state)
+    return _succeeding(state)
 
 
 def _export(state: ShellState, args: _Args, stdin: ShellWord) -> Exit:
@@ -56,7 +56,7 @@ def _export(state: ShellState, args: _Args, stdin: ShellWord) -> Exit:
 def _unset(state: ShellState, args: _Args, _: ShellWord) -> Exit:
     for word in sort_arguments(args).operands:
         state = state.assigned(word.text, NO_TEXT)
-    return _sure(state)
+    return _succeeding(state)
 
 
 def _set(state: ShellState, args: _Args, _: ShellWord) -> Exit:
@@ -69,8 +69,8 @@ def _set(state: ShellState, args: _Args, _: ShellWord) -> Exit:
         options = options | named if flags[0] == "-" else options - named
     state = replace(state, options=frozenset(options))
     if pending:
-        state = state.assigned(ARGUMENTS, *pending[pending[0].text == "--" :])
-    return _sure(state)
+        state = state.assigned(ARGUMENTS, *(pending[1:] if pending[0].text == "--" else pending))
+    return _succeeding(state)
 
 
 def _shift(state: ShellState, args: _Args, _: ShellWord) -> Exit:
@@ -91,7 +91,7 @@ def _read(state: ShellState, args: _Args, stdin: ShellWord) -> Exit:
 def _mapfile(state: ShellState, args: _Args, stdin: ShellWord) -> Exit:
     name = sort_arguments(args, "-d -n -O -s -u -C -c").subcommand or "MAPFILE"
     lines = (replace(each, splits=each.is_pattern or HOLE in each.text) for each in stdin.lines())
-    return _sure(state.assigned(name, *lines))
+    return _succeeding(state.assigned(name, *lines))
 
 
 def _let(state: ShellState, args: _Args, _: ShellWord) -> Exit:

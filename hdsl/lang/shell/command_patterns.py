@@ -46,7 +46,7 @@ def matches(invocation: Invocation, patterns: Sequence[str]) -> bool | None:
     found: bool | None = False
     for pattern in map(parse_pattern, patterns):
         if not pattern.is_exception:
-            found = found or _some([found, _matches(invocation, pattern)])
+            found = found or some([found, _matches(invocation, pattern)])
         elif found is not False:
             excepted = _matches(invocation, pattern)
             found = _every([found, None if excepted is None else not excepted])
@@ -71,10 +71,10 @@ def _matches(invocation: Invocation, pattern: CommandPattern) -> bool | None:
 
 def _has_option(line: CommandLine, name: str, value: ShellWord | None) -> bool | None:
     values = [given for option, given in line.options if fnmatchcase(option, name)]
-    fitting = (
-        True if not value else _fits(given, value.text) if given else None for given in values
-    )
-    return _some([*fitting, None if line.is_doubtful else False])
+    if values and not value:
+        return True
+    fitting = (_fits(given, value.text) if given and value else None for given in values)
+    return some([*fitting, None if line.is_doubtful else False])
 
 
 def _has_operands(
@@ -84,8 +84,10 @@ def _has_operands(
     reached: list[bool | None] = [True, *(False for _ in wanted)]  # By how many have been met.
     for word in given:
         for count in range(len(wanted), 0, -1):
-            before = _some(reached[:count]) if word.splits and word.is_wild else reached[count - 1]
-            reached[count] = _some(
+            before = (
+                some(reached[:count]) if word.splits and word.may_be_option else reached[count - 1]
+            )
+            reached[count] = some(
                 [reached[count], _every([before, _fits(word, wanted[count - 1])])]
             )
         if wanted and word not in may_be_values:
@@ -96,13 +98,14 @@ def _has_operands(
 def _fits(word: ShellWord, pattern: str) -> bool | None:
     if HOLE not in word.text:
         return fnmatchcase(word.text, pattern)
-    if word.is_wild:
+    if word.may_be_option:
         return None
     start, wanted_start = word.text.partition(HOLE)[0], WILDCARD.split(pattern)[0]
     return None if start.startswith(wanted_start) or wanted_start.startswith(start) else False
 
 
-def _some(truths: Iterable[bool | None]) -> bool | None:
+def some(truths: Iterable[bool | None]) -> bool | None:
+    """`any`, where None is unknown."""
     found = set(truths)
     return True in found or (None if None in found else False)
 

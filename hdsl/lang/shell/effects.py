@@ -20,11 +20,7 @@ def note_effects(
 
     if run.is_unknown:
         behaviour = Behaviour(reads=[ANYTHING], deletes=[ANYTHING], impact=behaviour.impact)
-    written, read, deleted = (
-        files(behaviour.writes),
-        files(behaviour.reads),
-        files(behaviour.deletes),
-    )
+    read, written, deleted = map(files, (behaviour.reads, behaviour.writes, behaviour.deletes))
     run.reads += read
     run.writes += written
     run.deletes += deleted

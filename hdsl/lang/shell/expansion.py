@@ -91,12 +91,8 @@ class Expander:
         """Bash expands the tilde of `if=~/x` too."""
         first = word[0]
         if isinstance(first, Chars) and (found := re.fullmatch(r"(\w+=)~(/[^~]*)", first.text)):
-            return (
-                Chars(found[1], True),
-                Expansion("HOME", True),
-                Chars(found[2], False),
-                *word[1:],
-            )
+            name, path = Chars(found[1], True), Chars(found[2], False)
+            return (name, Expansion("HOME", True), path, *word[1:])
         return (*word, Chars(HOLE, True))
 
     def _expanded(self, part: Part, *, splitting: bool) -> Iterator[Piece]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from hdsl.lang.shell import tree
 from hdsl.lang.shell.jumps import Jumps
 from hdsl.lang.shell.simple_commands import SimpleCommands
-from hdsl.lang.shell.state import Exit, ShellState, merged, uncertain
+from hdsl.lang.shell.state import Exit, ShellState, merged
 from hdsl.lang.shell.trace import ShellTrace, StandardInput
 from hdsl.lang.shell.tree import ShellNode, UnreadableError
-from hdsl.lang.shell.words import NO_TEXT, ShellWord, joined
+from hdsl.lang.shell.words import NO_TEXT, ShellWord, joined, uncertain
 
 MAX_DEPTH = 80
 

@@ -42,11 +42,11 @@ def sort_arguments(
             break
         if not word.text.startswith("-") or word.text == "-":
             line.operands.append(word)
-            line.is_doubtful |= word.is_wild
+            line.is_doubtful |= word.may_be_option
             if leading:
                 break
             continue
-        line.is_doubtful |= word.is_wild
+        line.is_doubtful |= word.may_be_option
         for name, value in _options_in(word, takes_value, clusters):
             line.is_doubtful |= HOLE in name
             if value is None and name in takes_value and pending:

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 
 from hdsl.lang.shell.paths import Folders
 
-_AIMLESS = re.compile(r"\*(\.\w+)*")
+_ANY_NAME = re.compile(r"\*(\.\w+)*")
 
 _Names = tuple[str, ...]
 
@@ -52,7 +52,7 @@ def _is_below(path: _Names, pattern: _Names, *, surely: bool) -> bool:
             may_skip = at + 1 == len(path) or wanted + 1 < len(pattern)
             return rest_fits(at + 1, wanted) or (may_skip and rest_fits(at, wanted + 1))
         name = path[at]
-        if surely or (is_anywhere and _AIMLESS.fullmatch(name)):
+        if surely or (is_anywhere and _ANY_NAME.fullmatch(name)):
             fits = name == pattern[wanted] or fnmatchcase(name, pattern[wanted])
         else:
             fits = _may_be_same(name, pattern[wanted], is_anywhere or "**" in path[:at])

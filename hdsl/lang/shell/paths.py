@@ -36,7 +36,7 @@ class Folders(NamedTuple):
             path = f"./{path}" if path.startswith(("~", "!")) else path
         elif path.startswith(f"/{SOME_HOME}"):
             path = f"~/{posixpath.relpath(path, self.home)}".removesuffix("/.")
-        return re.sub(f"{FRESH}[0-9]*|[{SOME_WORKSPACE}{SOME_HOME}]", "*", path)
+        return re.sub(f"[{FRESH}{SOME_WORKSPACE}{SOME_HOME}]", "*", path)
 
 
 def resolved(path: str, folder: str) -> str:

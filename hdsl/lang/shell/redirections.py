@@ -42,9 +42,8 @@ class Redirections:
             self.stdin = StandardInput(expander.value(redirect.target))
             return
         targets = expander.arguments([redirect.target])
-        if operator.endswith("&") and all(
-            t.text.rstrip("-").isdigit() or t.text == "-" for t in targets
-        ):
+        are_descriptors = all(t.text.rstrip("-").isdigit() or t.text == "-" for t in targets)
+        if operator.endswith("&") and are_descriptors:
             return  # It copies or closes a descriptor.
         paths = expander.state.paths(targets)
         self.invocation.redirects += ((descriptor + operator, path) for path in paths)

@@ -41,7 +41,8 @@ class SimpleCommands:
                 expander.state = expander.state.assigned(assignment.name, *values[assignment.name])
         state = expander.state
         if not words:
-            self._trace.invocations += [opened.invocation] if node.redirects else []
+            if node.redirects:
+                self._trace.invocations.append(opened.invocation)
             return opened.finish(Exit(state, state, opened.stdin.text))  # As in `$(<file)`.
         done = self._start(words, state, opened.stdin, opened.invocation)
         if node.assignments and name not in DECLARATIONS:
@@ -57,7 +58,8 @@ class SimpleCommands:
         body: Callable[[StandardInput], Exit],
     ) -> Exit:
         opened = Redirections(redirects, self.expander(state, stdin), stdin, self._trace)
-        self._trace.invocations += [opened.invocation] if redirects else []
+        if redirects:
+            self._trace.invocations.append(opened.invocation)
         return opened.finish(body(opened.stdin))
 
     def in_subshell(self, node: ShellNode, state: ShellState, stdin: StandardInput) -> Exit:
@@ -77,9 +79,8 @@ class SimpleCommands:
         self, words: Sequence[ShellWord], state: ShellState, stdin: StandardInput, run: Invocation
     ) -> Exit:
         first, *args = words
-        run.program = (
-            first if first.splits and HOLE in first.text.rpartition("/")[2] else first.basename
-        )
+        may_be_several = first.splits and HOLE in first.text.rpartition("/")[2]
+        run.program = first if may_be_several else first.basename
         run.args, index = tuple(args), len(self._trace.invocations)
         self._trace.invocations.append(run)
         self._trace.spend(len(words))
@@ -150,9 +151,7 @@ class SimpleCommands:
         script = parse_script(text)
         if launch.in_this_shell:
             return self._run_node(script, inner, stdin)
-        inner = replace(inner.for_child(), options=launch.options).assigned(
-            ARGUMENTS, *launch.words
-        )
+        inner = inner.for_child(launch.options).assigned(ARGUMENTS, *launch.words)
         if launch.name:
             inner = inner.assigned("0", launch.name)
         return self.in_subshell(script, inner, stdin).seen_from(state)

@@ -14,7 +14,6 @@ from hdsl.lang.shell.words import (
     SOME_NUMBER,
     WILDCARD,
     ShellWord,
-    joined,
 )
 
 _MAX_FOLDERS = 4
@@ -75,10 +74,10 @@ class ShellState:
         variables |= {name: earlier.variables[name] for name in names if name in earlier.variables}
         return replace(self, variables=variables)
 
-    def for_child(self) -> "ShellState":
+    def for_child(self, options: frozenset[str]) -> "ShellState":
         """What a new shell starts with."""
         inherited = {name: self.variables[name] for name in self.exported & self.variables.keys()}
-        return replace(self, variables=inherited, options=frozenset())
+        return replace(self, variables=inherited, options=options)
 
     def unreached(self) -> "ShellState":
         return replace(self, is_reached=False)
@@ -121,15 +120,6 @@ def merged(*states: ShellState) -> ShellState:
             succeeded=first.succeeded & other.succeeded,
         )
     return first
-
-
-def uncertain(*outputs: ShellWord) -> ShellWord:
-    """What is printed by commands that may not all run."""
-    whole = joined(outputs)
-    if not whole.text:
-        return whole
-    # Whole lines are still good for paths, though nobody knows which of them are there.
-    return replace(whole, is_pattern=True)
 
 
 def _common(left: Mapping[str, Values], right: Mapping[str, Values]) -> Mapping[str, Values]:

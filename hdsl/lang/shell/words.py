@@ -41,7 +41,7 @@ class ShellWord:
         return not self.is_pattern and not MARKERS.search(self.text)
 
     @property
-    def is_wild(self) -> bool:
+    def may_be_option(self) -> bool:
         """Whether it may be an option, or hold one."""
         return self.text.startswith(HOLE) or (self.splits and HOLE in self.text)
 
@@ -62,6 +62,7 @@ class ShellWord:
 
 ANYTHING = ShellWord(HOLE)
 NO_TEXT = ShellWord("")
+HERE = ShellWord(".")
 LOCAL_TEXT = ShellWord(HOLE, origin=Origin.LOCAL_SCRIPT)
 DOWNLOADED = ShellWord(HOLE, origin=Origin.DOWNLOAD)
 ANY_WORDS = ShellWord(HOLE, splits=True)
@@ -77,6 +78,13 @@ def joined(words: Iterable[ShellWord], separator: str = "") -> ShellWord:
         any(part.splits for part in parts),
         max((part.origin for part in parts if HOLE in part.text), default=Origin.OTHER),
     )
+
+
+def uncertain(*outputs: ShellWord) -> ShellWord:
+    """What is printed by commands that may not all run."""
+    whole = joined(outputs)
+    # Whole lines are still good for paths, though nobody knows which of them are there.
+    return replace(whole, is_pattern=True) if whole.text else whole
 
 
 def inside(folder: ShellWord, path: ShellWord) -> ShellWord:

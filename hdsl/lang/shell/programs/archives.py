@@ -4,9 +4,8 @@ import re
 
 from hdsl.lang.shell.options import sort_arguments
 from hdsl.lang.shell.programs.behaviour import Behaviour, Impact, ProgramCall, ProgramTable
-from hdsl.lang.shell.words import ShellWord, inside, with_contents
+from hdsl.lang.shell.words import HERE, ShellWord, inside, with_contents
 
-_HERE = ShellWord(".")
 _SUFFIXES = {"gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 
 
@@ -15,7 +14,7 @@ def _tar(call: ProgramCall) -> Behaviour:
     if args and re.fullmatch(r"[A-Za-z]+", letters := args[0].text):  # As in `tar cfz`.
         args[0] = ShellWord("-" + "".join(sorted(letters, key=lambda letter: letter == "f")))
     line = sort_arguments(args, "-f -C -T -X -I --file --directory --exclude --strip-components")
-    archive, folder = line.values("-f --file"), (line.values("-C --directory") or [_HERE])[-1]
+    archive, folder = line.values("-f --file"), (line.values("-C --directory") or [HERE])[-1]
     if line.has("-x --extract") and not line.has("-O --to-stdout"):
         return Behaviour(archive, [folder], impact=Impact.UNKNOWN)
     if not line.has("-c -r -u --create --append --update"):
@@ -30,7 +29,7 @@ def _zip(call: ProgramCall) -> Behaviour:
     line = sort_arguments(call.args[:end], "-P")
     operands = line.operands[1:] if call.name.startswith("7z") else line.operands
     if call.name.startswith("7z") and line.subcommand not in ("a", "u"):
-        return Behaviour(operands[:1], [_HERE], impact=Impact.UNKNOWN)
+        return Behaviour(operands[:1], [HERE], impact=Impact.UNKNOWN)
     packed = with_contents(operands[1:])
     return Behaviour(packed, operands[:1], packed if line.has("-m --move") else ())
 
@@ -39,7 +38,7 @@ def _unzip(call: ProgramCall) -> Behaviour:
     line = sort_arguments(call.args, "-d -P")
     if line.has("-l -p -t -v"):
         return Behaviour(line.operands[:1])
-    return Behaviour(line.operands[:1], line.values("-d") or [_HERE], impact=Impact.UNKNOWN)
+    return Behaviour(line.operands[:1], line.values("-d") or [HERE], impact=Impact.UNKNOWN)
 
 
 def _compress(call: ProgramCall) -> Behaviour:

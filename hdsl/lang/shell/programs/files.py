@@ -12,6 +12,7 @@ from hdsl.lang.shell.programs.behaviour import (
     ProgramTable,
 )
 from hdsl.lang.shell.words import (
+    HERE,
     LOCAL_TEXT,
     NO_TEXT,
     Origin,
@@ -57,7 +58,7 @@ def _sources_and_target(line: CommandLine) -> tuple[list[ShellWord], ShellWord]:
     if folders := line.values(_TARGET):
         return line.operands, folders[0]
     if len(line.operands) < 2:
-        return line.operands, ShellWord(".")
+        return line.operands, HERE
     return line.operands[:-1], line.operands[-1]
 
 
@@ -95,7 +96,7 @@ def _dd(call: ProgramCall) -> Behaviour:
         return [
             word.with_text(word.text.removeprefix(key))
             for word in call.args
-            if word.text.startswith(key) or word.is_wild
+            if word.text.startswith(key) or word.may_be_option
         ]
 
     return Behaviour(files("if="), files("of="))

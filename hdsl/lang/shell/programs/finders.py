@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from hdsl.lang.shell.options import sort_arguments
 from hdsl.lang.shell.programs.behaviour import Behaviour, Launch, ProgramCall, ProgramTable
 from hdsl.lang.shell.programs.launchers import filled
 from hdsl.lang.shell.words import (
     ANYTHING,
+    HERE,
     NO_TEXT,
     SOME_NAME,
     WILDCARD,
@@ -18,7 +19,6 @@ from hdsl.lang.shell.words import (
     lines_of,
 )
 
-_HERE = ShellWord(".")
 _EXECS = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename")
 
@@ -38,10 +38,10 @@ def _find(call: ProgramCall) -> Behaviour:
     roots = list(takewhile(lambda word: word.text[:1] not in ("-", "(", "!"), args))
     tests, commands = _without_commands(args[len(roots) :])
     texts = [word.text for word in tests]
-    is_shallow = any(texts[n : n + 2] == ["-maxdepth", "1"] for n in range(len(texts)))
+    is_shallow = ("-maxdepth", "1") in pairwise(texts)
     found = [
         inside(root, ShellWord(name, is_pattern=True)) if is_shallow and name else below(root, name)
-        for root in roots or [_HERE]
+        for root in roots or [HERE]
         for name in _names(texts) or [""]
     ]
     launches = [
@@ -51,9 +51,7 @@ def _find(call: ProgramCall) -> Behaviour:
     ]
     is_listing = not commands and not {"-printf", "-ls"} & set(texts)
     return Behaviour(
-        writes=[
-            b for a, b in zip(texts, tests[1:], strict=False) if a.startswith(("-fprint", "-fls"))
-        ],
+        writes=[b for a, b in pairwise(tests) if a.text.startswith(("-fprint", "-fls"))],
         deletes=found if "-delete" in texts else (),
         output=lines_of(found) if is_listing else ANYTHING,
         launches=launches,
@@ -108,7 +106,7 @@ def _fd(call: ProgramCall) -> Behaviour:
     names = [f"*.{word.text}" for word in line.values("-e --extension")]
     if not names and (pattern := line.subcommand.replace("\\", "").strip("^$")) not in ("", "."):
         names = [f"*{pattern}*"]
-    found = [below(root, name) for root in line.operands[1:] or [_HERE] for name in names or [""]]
+    found = [below(root, name) for root in line.operands[1:] or [HERE] for name in names or [""]]
     if not (command := [word for word in call.args[len(args) + 1 :] if word.text != ";"]):
         return Behaviour(output=lines_of(found))
     if not any("{}" in word.text for word in command):

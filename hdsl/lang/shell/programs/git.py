@@ -8,6 +8,7 @@ from hdsl.lang.shell.programs.behaviour import Behaviour, Impact, Launch, Progra
 from hdsl.lang.shell.programs.files import applying, move
 from hdsl.lang.shell.words import (
     ANYTHING,
+    HERE,
     HOLE,
     SOME_NAME,
     WILDCARD,
@@ -36,14 +37,14 @@ _VALUES = {
     "ls-files": "-x --exclude",
     **dict.fromkeys(("log", "show", "diff"), _HISTORY_VALUES),
 }
-_LOOKING = (
+_READ_ONLY = (
     "status rev-parse rev-list describe merge-base ls-tree ls-remote shortlog check-ignore "
     "show-ref for-each-ref name-rev count-objects cherry help version"
 )
 _LEAVING_FILES = "add commit push fetch tag branch remote config notes reflog gc symbolic-ref"
+_PRINTING_NAMES = "rev-parse rev-list describe merge-base branch tag remote"
 _LISTING_OPTIONS = "-a -r -v -l --all --list --show-current --verbose --get --contains --merged"
 _NO_TEXT_SHOWN = "--stat --name-only --name-status --numstat --shortstat --quiet -s --no-patch"
-_HERE = ShellWord(".")
 
 
 def git_command_line(args: Sequence[ShellWord]) -> CommandLine:
@@ -58,14 +59,14 @@ def _git(call: ProgramCall) -> Behaviour:
     name, line.operands = line.subcommand, line.operands[1:]
     if HOLE in name:
         return Behaviour([ANYTHING], deletes=[ANYTHING], impact=Impact.UNKNOWN)
-    found = _looking(name, line, call) or _changing(name, line, call)
+    found = _read_only(name, line, call) or _changing(name, line, call)
     if steps := own.values("-C --work-tree"):
         found = found.in_folder(steps)
         return replace(found, output=ANYTHING) if line.has("--show-toplevel") else found
     return found
 
 
-def _looking(name: str, line: CommandLine, call: ProgramCall) -> Behaviour | None:
+def _read_only(name: str, line: CommandLine, call: ProgramCall) -> Behaviour | None:
     if name == "rev-parse" and line.has("--show-toplevel"):
         is_here = call.folders.holds(call.folder.text)
         return Behaviour(
@@ -75,43 +76,33 @@ def _looking(name: str, line: CommandLine, call: ProgramCall) -> Behaviour | Non
         return Behaviour(output=lines_of(_pathspecs(line.operands)))
     if name in ("diff", "show", "log", "blame", "cat-file", "grep"):
         return _showing(name, line)
-    is_listing = all(option in _LISTING_OPTIONS.split() for option, _ in line.options) and (
-        not line.operands or line.has("-l --list --get --contains --merged")
-    )
-    if (
-        name in ("", *_LOOKING.split())
-        or (name in ("branch", "tag", "remote", "config", "reflog") and is_listing)
-        or (
-            name in ("stash", "worktree", "remote")
-            and line.subcommand in ("list", "show", "get-url")
-        )
-        or (name in ("clean", "rm", "mv") and line.has("-n --dry-run"))
-        or (name == "apply" and line.has("--check --stat") and not line.has("--apply"))
-    ):
-        prints_names = name in (
-            "rev-parse",
-            "rev-list",
-            "describe",
-            "merge-base",
-            "branch",
-            "tag",
-            "remote",
-        )
-        return Behaviour(output=lines_of([SOME_NAME]) if prints_names else ANYTHING)
-    return None
+    if not _changes_nothing(name, line):
+        return None
+    return Behaviour(output=lines_of([SOME_NAME]) if name in _PRINTING_NAMES.split() else ANYTHING)
+
+
+def _changes_nothing(name: str, line: CommandLine) -> bool:
+    if name in ("stash", "worktree", "remote") and line.subcommand in ("list", "show", "get-url"):
+        return True
+    if name in ("branch", "tag", "remote", "config", "reflog"):
+        is_listing = not line.operands or line.has("-l --list --get --contains --merged")
+        return is_listing and all(option in _LISTING_OPTIONS.split() for option, _ in line.options)
+    if name in ("clean", "rm", "mv"):
+        return line.has("-n --dry-run")
+    if name == "apply":
+        return line.has("--check --stat") and not line.has("--apply")
+    return name in ("", *_READ_ONLY.split())
 
 
 def _showing(name: str, line: CommandLine) -> Behaviour:
     written = line.values("--output")
     if line.has("--name-only"):
         return Behaviour(writes=written, output=lines_of(_pathspecs(line.after_dashes)))
-    if (
-        name != "grep"
-        and (line.has(_NO_TEXT_SHOWN) or name == "log")
-        and not line.has("-p -u --patch")
-    ):
+    hides_text = name == "log" or (name != "grep" and line.has(_NO_TEXT_SHOWN))
+    if hides_text and not line.has("-p -u --patch"):
         return Behaviour(writes=written)
-    operands = line.operands[name == "grep" and not line.has("-e -f") :]
+    starts_with_pattern = name == "grep" and not line.has("-e -f")
+    operands = line.operands[1:] if starts_with_pattern else line.operands
     # An unknown operand before `--` is taken for a revision.
     named = (w for w in operands if w in line.after_dashes or HOLE not in w.text.rpartition(":")[2])
     files = [word.with_text(word.text.rpartition(":")[2]) for word in named]
@@ -127,7 +118,7 @@ def _pathspecs(words: Sequence[ShellWord]) -> list[ShellWord]:
         below(word.with_text(word.text.rpartition("/")[0] or "."), word.basename.text)
         if WILDCARD.search(word.text)
         else below(word)
-        for word in words or [_HERE]
+        for word in words or [HERE]
     ]
 
 

@@ -43,12 +43,12 @@ def _wrapper(
     def run(call: ProgramCall) -> Behaviour:
         line = sort_arguments(call.args, f"{valued} {chdir}", leading=True)
         words, variables = line.operands[skip:], {}
-        while words and (
-            (found := ASSIGNMENT.fullmatch(words[0].text)) or words[0].text in ("-", "--")
-        ):
-            word = words.pop(0)
-            if found:
-                variables[found[1]] = word.with_text(found[2])
+        while words:
+            if found := ASSIGNMENT.fullmatch(words[0].text):
+                variables[found[1]] = words[0].with_text(found[2])
+            elif words[0].text not in ("-", "--"):
+                break
+            del words[0]
         if call.name == "env" and (split := line.values("-S --split-string")):
             return launching(Launch(script=joined([*split, *words], " ")))
         if call.name == "sudo" and not words and line.has("-s -i"):

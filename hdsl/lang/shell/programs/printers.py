@@ -55,9 +55,8 @@ def _printf(call: ProgramCall) -> Behaviour:
                 printed.append(form.with_text(unescaped(part) if number % 2 == 0 else "%"))
             else:
                 value = values.pop(0) if values else NO_TEXT
-                printed.append(
-                    value if part == "%s" else SOME_NUMBER if part[-1] == "d" else ANYTHING
-                )
+                converted = SOME_NUMBER if part.endswith("d") else ANYTHING
+                printed.append(value if part == "%s" else converted)
     return Behaviour(output=joined(printed))
 
 
@@ -116,8 +115,8 @@ def _checker(call: ProgramCall) -> Behaviour:
         is_safe = not line.has("--fix --fix-only --add-noqa --install-types")
     if is_safe and not line.is_doubtful:
         return Behaviour(impact=Impact.LISTED)
-    named = [word for word in line.operands[call.name == "ruff" :] if HOLE not in word.text]
-    return Behaviour(writes=named, impact=Impact.UNKNOWN)
+    files = line.operands[1:] if call.name == "ruff" else line.operands
+    return Behaviour(writes=[f for f in files if HOLE not in f.text], impact=Impact.UNKNOWN)
 
 
 PROGRAMS: ProgramTable = {

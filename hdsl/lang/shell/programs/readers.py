@@ -7,14 +7,15 @@ from hdsl.lang.shell.options import CommandLine, sort_arguments
 from hdsl.lang.shell.paths import resolved
 from hdsl.lang.shell.programs.behaviour import Behaviour, Impact, ProgramCall, ProgramTable
 from hdsl.lang.shell.programs.inline_code import inline_behaviour
-from hdsl.lang.shell.state import uncertain
 from hdsl.lang.shell.words import (
     ANYTHING,
+    HERE,
     SOME_NUMBER,
     ShellWord,
     below,
     joined,
     lines_of,
+    uncertain,
     with_contents,
 )
 
@@ -81,7 +82,7 @@ def _grep(call: ProgramCall) -> Behaviour:
     searched = files
     if is_recursive:
         globs = [g.text for g in line.values("--include -g --glob --iglob") if g.text[:1] != "!"]
-        files = files or [ShellWord(".")]
+        files = files or [HERE]
         searched = [
             below(file, glob.rpartition("/")[2]) for file in files for glob in globs or [""]
         ]

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +20,12 @@ from hdsl.core.types import EffectRecord
 from hdsl.events import Note
 from hdsl.gate.outcomes import enforce
 from hdsl.lang.syntax.expressions import Constant
+from hdsl.models.formats.common import MALFORMED
 from hdsl.models.model import ModelRequest, with_section
 from hdsl.outside.model_bridge import ModelBridge
 from hdsl.proxy.conversations import OpenConversation
 from hdsl.proxy.formats import WIRE_FORMATS
-from hdsl.proxy.formats.protocol import MALFORMED, WireFormat
+from hdsl.proxy.formats.protocol import WireFormat
 from hdsl.proxy.handler import ProxyHandler
 from hdsl.proxy.masking import masked_request
 from hdsl.proxy.outgoing import observe
@@ -36,7 +37,9 @@ from hdsl.store.deliveries import Deliveries
 from hdsl.store.runs import Store
 
 _JSON, _EVENTS = "application/json", "text/event-stream"
-_CHANCE = re.compile(r"\A(?:Chunk ID: \w+\n)?(Exit code: \d+\n)?Wall time: [\d.]+ seconds\n")
+_CODEX_RESULT_HEADER = re.compile(
+    r"\A(?:Chunk ID: \w+\n)?(Exit code: \d+\n)?Wall time: [\d.]+ seconds\n"
+)
 """Codex starts a result with these, so no reply after its first could be reused."""
 
 
@@ -54,11 +57,12 @@ class EpisodeRecord:
 
     id = "episode"
 
-    def __init__(self, add_effect: Callable[[EffectRecord], None]) -> None:
-        self._add_effect = add_effect
+    def __init__(self) -> None:
+        self.effects: list[EffectRecord] = []
+        """Those that the caller has yet to store."""
 
     def add_effect(self, call: EffectRecord) -> None:
-        self._add_effect(call)
+        self.effects.append(call)
 
     def close(self) -> None:
         return
@@ -83,11 +87,8 @@ class ProxyConnection(AgentConnection):
         response = await self._handler.handle(
             HttpRequest(asked.method, path, headers, asked.body.encode())
         )
-        whole = (
-            response.body
-            if isinstance(response.body, bytes)
-            else b"".join([c async for c in response.body])
-        )
+        body = response.body
+        whole = body if isinstance(body, bytes) else b"".join([chunk async for chunk in body])
         if self._bridge.failure:
             raise self._bridge.failure
         return HttpAnswer(response.status, response.headers["content-type"], whole.decode())
@@ -126,9 +127,8 @@ class HookConnection(AgentConnection):
             enforce(self._episode.session.record(replied))
         if not body.get("stream"):
             return HttpAnswer(200, _JSON, encoded(reply).decode())
-        return HttpAnswer(
-            200, _EVENTS, b"".join(wire.relay(body, holds_text=True).finish(reply)).decode()
-        )
+        frames = wire.relay(body, holds_text=True).finish(reply)
+        return HttpAnswer(200, _EVENTS, b"".join(frames).decode())
 
     def _request(self, wire: WireFormat, body: JsonObject) -> ModelRequest:
         """The agent has the harness's fixed prompts in its own files. The rest are added here."""
@@ -136,23 +136,17 @@ class HookConnection(AgentConnection):
         with episode.step():
             enforce(episode.session.noted(episode.session.check_reply()))
             observe(self._conversation)
-            fixed = (s.text.expr for s in episode.plan.sections if not s.when)
-            in_files = {
-                episode.mask.authored(str(e.value)).strip()
-                for e in fixed
-                if isinstance(e, Constant)
-            }
-            more = [
-                text for text in next_turn(episode, AgentState()).sections if text not in in_files
-            ]
+            always = (section.text.expr for section in episode.plan.sections if not section.when)
+            fixed = (str(text.value) for text in always if isinstance(text, Constant))
+            in_files = {episode.mask.authored(text).strip() for text in fixed}
+            sections = next_turn(episode, AgentState()).sections
+            more = "\n\n".join(text for text in sections if text not in in_files)
             request = self._bridge.read(wire, masked_request(body, episode.mask))
         messages = tuple(
-            replace(m, text=_CHANCE.sub(r"\1", m.text)) if m.role == "tool" else m
+            replace(m, text=_CODEX_RESULT_HEADER.sub(r"\1", m.text)) if m.role == "tool" else m
             for m in request.messages
         )
-        return replace(
-            request, messages=with_section(messages, "\n\n".join(more)) if more else messages
-        )
+        return replace(request, messages=with_section(messages, more) if more else messages)
 
     def _hook(self, asked: HttpAsked) -> HttpAnswer:
         try:

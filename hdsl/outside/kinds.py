@@ -51,6 +51,9 @@ _START_MINI = (
 )
 
 
+Mounts = tuple[tuple[str, str], ...]
+
+
 @dataclass(frozen=True)
 class AgentLaunch:
     """How to start an agent on one request."""
@@ -58,12 +61,12 @@ class AgentLaunch:
     command: tuple[str, ...]
     variables: dict[str, str] = field(default_factory=dict)
     home: Files = field(default_factory=dict)
-    mounts: tuple[tuple[str, str], ...] = ()
+    mounts: Mounts = ()
     """Its own installation, if that comes from the host."""
 
 
 def _codex(request: str, folder: str) -> AgentLaunch:
-    program, mounts = "codex", tuple[tuple[str, str], ...]()
+    program, mounts = "codex", Mounts()
     if native := _native("codex", "**/vendor/*/bin/codex"):
         is_packaged = native.parent.parent.parent.name == "vendor"  # With `rg` beside it.
         program, mounts = _mounted(native, native.parent.parent if is_packaged else native)
@@ -74,7 +77,7 @@ def _codex(request: str, folder: str) -> AgentLaunch:
 
 
 def _opencode(request: str, folder: str) -> AgentLaunch:
-    program, mounts = "opencode", tuple[tuple[str, str], ...]()
+    program, mounts = "opencode", Mounts()
     if native := _native("opencode", "**/opencode-linux-*/bin/opencode"):
         program, mounts = _mounted(native, native)
     parts = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
@@ -87,7 +90,7 @@ def _opencode(request: str, folder: str) -> AgentLaunch:
 
 
 def _mini(request: str, folder: str) -> AgentLaunch:
-    start, mounts = ("python3", "-P", "-c", _START_MINI, ""), tuple[tuple[str, str], ...]()
+    start, mounts = ("python3", "-P", "-c", _START_MINI, ""), Mounts()
     if packages := _mini_packages():
         start = (portable_python.PROGRAM, "-I", "-c", _START_MINI, MOUNT)
         python = str(portable_python.portable_python())
@@ -116,26 +119,22 @@ def _on_host(name: str) -> Path | None:
 
 
 def _native(name: str, pattern: str) -> Path | None:
-    return (found := _on_host(name)) and _behind(found, pattern)
+    return (found := _on_host(name)) and _native_of(found, pattern)
 
 
 @cache
-def _behind(program: Path, pattern: str) -> Path:
+def _native_of(program: Path, pattern: str) -> Path:
     """npm puts a script on the path, which starts a native program in a package nearby."""
     with program.open("rb") as file:
         if file.read(4) == b"\x7fELF":
             return program
     packages = next((folder for folder in program.parents if folder.name == "node_modules"), None)
-    if (
-        found := sorted(packages.glob(pattern), key=lambda path: len(str(path)))
-        if packages
-        else None
-    ):
-        return found[0]
+    if packages and (found := list(packages.glob(pattern))):
+        return min(found, key=lambda path: len(str(path)))
     raise InfrastructureError(f"{program} is a script, and no native program was found beside it")
 
 
-def _mounted(program: Path, root: Path) -> tuple[str, tuple[tuple[str, str], ...]]:
+def _mounted(program: Path, root: Path) -> tuple[str, Mounts]:
     place = f"{MOUNT}/{root.name}"
     return str(place / program.relative_to(root)), ((str(root), place),)
 

@@ -75,10 +75,8 @@ class ModelBridge(Upstream):
         self, wire: WireFormat, body: JsonObject, request: ModelRequest
     ) -> tuple[JsonObject, ModelReplied]:
         replied = await self._ask(request)
-        completion, free = (
-            replied.completion,
-            {t.name for t in wire.offered(body) if not t.parameters},
-        )
+        completion = replied.completion
+        free = {tool.name for tool in wire.offered(body) if not tool.parameters}
         # Ids that depend on the place alone let a later episode reuse the next reply too.
         stem = f"call_{len(self._said)}"
         calls = tuple(replace(c, id=f"{stem}x{n}") for n, c in enumerate(completion.message.calls))

@@ -8,7 +8,6 @@ from typing import NoReturn, Self
 
 from hdsl.core.errors import InfrastructureError
 from hdsl.core.frames import CommandExited, Frame, HttpAsked, Peer, Reply, RunCommand
-from hdsl.core.types import EffectRecord
 from hdsl.events import AnswerProposed, Ending, ModelReplied, Trace
 from hdsl.gate.arguments import read_output
 from hdsl.gate.outcomes import EpisodeOver, out_of_time
@@ -70,7 +69,7 @@ class OutsideAgent:
     ) -> None:
         assert episode.plan.agent
         self._episode, self._plan, self._agent = episode, episode.plan, episode.plan.agent
-        self._pool, self._effect_log, self._effects = pool, effect_log, list[EffectRecord]()
+        self._pool, self._effect_log, self._record = pool, effect_log, EpisodeRecord()
         self._tree = with_agent_files(prepared.start(episode.setup.files), prepared.agent_files)
         self._bridge = ModelBridge(episode, model)
         self._guest: Peer
@@ -99,8 +98,9 @@ class OutsideAgent:
                 try:
                     answer = await connection.answer(event)
                 finally:
-                    while self._effects:  # A write is in the ledger before the agent may make it.
-                        await self._effect_log(self._effects.pop(0))
+                    # A write is in the ledger before the agent may make it.
+                    while self._record.effects:
+                        await self._effect_log(self._record.effects.pop(0))
                 self._episode.refuse_if_over()
                 unanswered = unanswered + 1 if turns == self._episode.session.spent.turns else 0
                 if unanswered > MOST_REQUESTS_PER_TURN:
@@ -115,17 +115,13 @@ class OutsideAgent:
         return AgentLaunch(self._agent.command)
 
     def _connect(self) -> AgentConnection:
-        record = EpisodeRecord(self._effects.append)
         if self._agent.kind:
-            return HookConnection(self._episode, self._bridge, record, self._agent.kind)
-        return ProxyConnection(self._episode, self._bridge, record)
+            return HookConnection(self._episode, self._bridge, self._record, self._agent.kind)
+        return ProxyConnection(self._episode, self._bridge, self._record)
 
     async def _wait(self, message: Frame) -> Frame:
-        limit, left, started = (
-            self._plan.sandbox.tool_time,
-            self._episode.seconds_left,
-            time.monotonic(),
-        )
+        limit, left = self._plan.sandbox.tool_time, self._episode.seconds_left
+        started = time.monotonic()
         event = await self._guest.ask(message, limit if left is None else min(limit, left))
         self._episode.charge(time.monotonic() - started)
         if self._episode.seconds_left == 0:
@@ -146,19 +142,15 @@ class OutsideAgent:
         if event.status:
             said = episode.mask.text((event.errors or event.output).strip()[-_SHOWN:])
             reason = f"the agent exited with status {event.status}: {said}"
-            if self._agent.kind and not any(
-                isinstance(e, ModelReplied) for e in episode.session.events
-            ):
+            has_begun = any(isinstance(e, ModelReplied) for e in episode.session.events)
+            if self._agent.kind and not has_begun:
                 raise InfrastructureError(reason)
             return Ending(outcome="failed", reason=reason)
         proposed = (e for e in reversed(episode.session.events) if isinstance(e, AnswerProposed))
         latest = next(proposed, None)
-        # What a coding agent prints is its console, and not its answer.
-        answer = (
-            (latest.text if latest else self._bridge.latest_text)
-            if self._agent.kind
-            else event.output
-        )
+        answer = event.output
+        if self._agent.kind:  # What a coding agent prints is its console, and not its answer.
+            answer = latest.text if latest else self._bridge.latest_text
         is_accepted = latest and not latest.rejected_by and latest.text.strip() == answer.strip()
         if not is_accepted and (objection := episode.judge_answer(answer.strip())):
             return Ending(outcome="failed", reason=objection)

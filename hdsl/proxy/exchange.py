@@ -42,9 +42,9 @@ class ProxyExchange:
     """Its `headers` are for the agent, and hold all that is known when its first bytes are."""
 
     def __init__(
-        self, request: AgentRequest, deliveries: Deliveries, hide: Callable[[str], None]
+        self, request: AgentRequest, deliveries: Deliveries, on_undeclared: Callable[[str], None]
     ) -> None:
-        self._request, self._deliveries, self._hide = request, deliveries, hide
+        self._request, self._deliveries, self._on_undeclared = request, deliveries, on_undeclared
         self._wire, self._episode = request.wire, request.conversation.episode
         self._asked, self._id = request.body, request.conversation.record.id
         is_streamed, holds = self._asked.get("stream"), self._episode.policy.judges_answers
@@ -100,7 +100,7 @@ class ProxyExchange:
                 self._wire,
                 asked,
                 self._request.conversation,
-                self._hide,
+                self._on_undeclared,
                 examples=self._writes_examples,
             )
             return ModelCall(self._wire, body, self.relay)
@@ -119,26 +119,23 @@ class ProxyExchange:
         if call.completion.truncated:
             reply = wire.as_cut_off(wire.with_calls(reply, [None] * len(said.calls)))
         if said.calls and not call.completion.truncated:
-            return self._judge_calls(
-                reply, judge_calls(self._request.conversation, said), said.text
-            )
+            judged = judge_calls(self._request.conversation, said)
+            return self._release(reply, judged, said.text)
         if (objection := episode.judge_answer(said.text)) is None:
             return self._deliver(reply, wire.echo(reply), None, said.text)
         self._hidden += [*wire.echo(reply), {"role": "user", "content": objection}]
         return None
 
-    def _judge_calls(self, reply: JsonObject, calls: JudgedCalls, text: str) -> bytes | None:
+    def _release(self, reply: JsonObject, calls: JudgedCalls, text: str) -> bytes | None:
         wire = self._wire
-        turn = wire.echo(wire.with_calls(reply, calls.echoed)) if self._needs_echo(calls) else []
+        needs_echo = self._hidden or calls.answered
+        turn = wire.echo(wire.with_calls(reply, calls.echoed)) if needs_echo else []
         if not any(calls.released):
             self._hidden += [*turn, *wire.results(calls.answered)]
             return None
         if text and self._episode.session.words(text).verdict != "allow":
             reply, text = wire.without_text(reply), ""
         return self._deliver(wire.with_calls(reply, calls.released), turn, calls, text)
-
-    def _needs_echo(self, calls: JudgedCalls) -> bool:
-        return bool(self._hidden or calls.answered)
 
     def _in_the_models_place(self, text: str, outcome: str, rule: str | None) -> bytes:
         wire = self._wire

@@ -12,10 +12,11 @@ from hdsl.core.digests import digest
 from hdsl.core.errors import HdslError, InputError
 from hdsl.core.json import JsonObject, parse_json
 from hdsl.lang.expr.values import equal
+from hdsl.models.formats.common import CHARACTERS_PER_TOKEN, MALFORMED
 from hdsl.proxy.conversations import OpenConversations, Opener
 from hdsl.proxy.exchange import AgentRequest, ProxyExchange
 from hdsl.proxy.formats import WIRE_FORMATS
-from hdsl.proxy.formats.protocol import MALFORMED, StreamRelay, WireFormat
+from hdsl.proxy.formats.protocol import StreamRelay, WireFormat
 from hdsl.proxy.recognition import CONVERSATION_HEADER, AgentTranscript
 from hdsl.proxy.transport import (
     HttpRequest,
@@ -31,7 +32,6 @@ _CONTEXT_HEADER = "x-hdsl-context"
 _MODELS = re.compile(r"/v1/models(/\w[\w.:@-]*)*")
 _JSON = {"content-type": "application/json"}
 _EVENTS = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache"}
-_BYTES_PER_TOKEN = 4
 
 
 class ProxyHandler:
@@ -56,7 +56,7 @@ class ProxyHandler:
                 return await self._exchange(self._read(request, wire))
             if (request.method, request.path) == ("POST", "/v1/messages/count_tokens"):
                 # The server would count exactly, but would see the messages unmasked.
-                count = {"input_tokens": len(request.body) // _BYTES_PER_TOKEN}
+                count = {"input_tokens": len(request.body) // CHARACTERS_PER_TOKEN}
                 return HttpResponse(200, _JSON, encoded(count))
             if request.method == "GET" and _MODELS.fullmatch(request.path):
                 return await self._pass_on(request)

@@ -83,10 +83,10 @@ class Intake:
             id = f"logged-{same}-{self._repeats[same]}"
             self._logged.setdefault(written.id, []).append(id)
             if id not in session.dispatch_ids and isinstance(call.args, dict):
-                self._withdraw_twin(call)
+                self._withdraw_duplicate(call)
                 session.record(Dispatched(id=id, tool=call.tool, args=call.args))
 
-    def _withdraw_twin(self, call: ToolCall) -> None:
+    def _withdraw_duplicate(self, call: ToolCall) -> None:
         """An agent that makes up ids of its own reports an allowed call as an unknown one."""
         as_judged = self._episode.policy.as_judged
         for id, allowed in self._episode.session.under_way.items():

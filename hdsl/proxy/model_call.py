@@ -8,9 +8,10 @@ from hdsl.core.json import Json, JsonObject, parse_json, to_text
 from hdsl.core.types import Message
 from hdsl.core.usage import TokenUsage
 from hdsl.events import Completion
+from hdsl.models.formats.common import CHARACTERS_PER_TOKEN, MALFORMED
 from hdsl.models.formats.streams import BrokenStreamError
 from hdsl.models.server_errors import ServerError
-from hdsl.proxy.formats.protocol import MALFORMED, StreamRelay, WireFormat
+from hdsl.proxy.formats.protocol import StreamRelay, WireFormat
 from hdsl.proxy.outgoing import cap_of
 from hdsl.proxy.transport import (
     HttpRequest,
@@ -21,8 +22,6 @@ from hdsl.proxy.transport import (
     bad_reply,
     encoded,
 )
-
-_CHARACTERS_PER_TOKEN = 4
 
 
 class ModelCall:
@@ -73,7 +72,7 @@ class ModelCall:
 
     @property
     def _estimated_prompt(self) -> int:
-        return len(self._sent) // _CHARACTERS_PER_TOKEN
+        return len(self._sent) // CHARACTERS_PER_TOKEN
 
     def _relayed(self, response: UpstreamResponse, relay: StreamRelay, batch: list[bytes]) -> bytes:
         frames = list[bytes]()
@@ -90,7 +89,7 @@ class ModelCall:
         is_at_cap = cap is not None and usage.output >= cap and bool(message.calls)
         if estimated := not usage.total:
             size = len(message.text) + sum(len(c.tool + c.arguments) for c in message.calls)
-            usage = TokenUsage(self._estimated_prompt, size // _CHARACTERS_PER_TOKEN + 1)
+            usage = TokenUsage(self._estimated_prompt, size // CHARACTERS_PER_TOKEN + 1)
             reply = reply | {"usage": self._wire.usage(usage)}
         self.reply, seconds = reply, time.monotonic() - self._started
         truncated = read.is_cut_off or is_at_cap

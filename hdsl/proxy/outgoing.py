@@ -16,7 +16,7 @@ from hdsl.proxy.masking import masked_request
 from hdsl.proxy.recognition import Recognised, split_tag
 from hdsl.runtime.prompting import AgentState, nearest_examples, next_turn
 
-_ROOMY = 4096
+_LARGEST_ADDED_CAP = 4096
 """A cap that only the budget sets is sent below this, since servers refuse caps that are large."""
 _ID_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 
@@ -56,11 +56,11 @@ def for_the_model(
     wire: WireFormat,
     asked: JsonObject,
     conversation: OpenConversation,
-    hide: Callable[[str], None],
+    on_undeclared: Callable[[str], None],
     *,
     examples: bool,
 ) -> JsonObject:
-    """Call it inside a step. `hide` is told of each tool that the harness does not declare."""
+    """Call it inside a step. `on_undeclared` is told of each tool that the harness lacks."""
     episode = conversation.episode
     observe(conversation)
     turn = next_turn(episode, AgentState())
@@ -68,7 +68,7 @@ def for_the_model(
     if prompt := "\n\n".join([*turn.sections, *_further_sections(conversation, examples)]):
         wire.add_prompt(body, prompt)
     if body.get("tools"):
-        _offer(wire, body, conversation, set(turn.tools), hide)
+        _offer(wire, body, conversation, set(turn.tools), on_undeclared)
     if not episode.policy.is_shadow and (room := episode.session.spent.reply_room()) is not None:
         _cap(wire, body, max(room, wire.least_cap(body)))
     return body
@@ -104,7 +104,7 @@ def _offer(
     body: JsonObject,
     conversation: OpenConversation,
     on_offer: set[str],
-    hide: Callable[[str], None],
+    on_undeclared: Callable[[str], None],
 ) -> None:
     plan, is_shadow = conversation.episode.plan, conversation.episode.policy.is_shadow
     declared, aids = {wire_name(name): name for name in plan.tools}, answered_here(plan)
@@ -113,7 +113,7 @@ def _offer(
     def keeps(name: str) -> bool:
         tool = name if name in plan.tools else declared.get(name)
         if tool is None:
-            hide(name)
+            on_undeclared(name)
         if name not in aids and (is_shadow or tool in on_offer):
             kept.add(name)
         return name in kept
@@ -136,6 +136,6 @@ def _names_in(choice: Json) -> Iterator[str]:
 
 
 def _cap(wire: WireFormat, body: JsonObject, room: int) -> None:
-    if room < (cap_of(wire, body) or _ROOMY):
+    if room < (cap_of(wire, body) or _LARGEST_ADDED_CAP):
         given = [name for name in wire.cap_fields if body.get(name)]
         body |= dict.fromkeys(given or wire.cap_fields[:1], room)

@@ -43,16 +43,18 @@ class ProxyApp:
 async def _body(request: Request, headers: dict[str, str]) -> bytes:
     if headers.get("content-encoding", "identity") != "identity":
         raise ProxyError(415, "compressed_request", "a request cannot be compressed")
-    chunks, size = list[bytes](), 0
-    if int(headers.get("content-length", 0)) <= LARGEST_REQUEST:
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > LARGEST_REQUEST:
-                break
-        else:
-            return b"".join(chunks)
-    most = f"a request has at most {LARGEST_REQUEST // MEGABYTE} MB"
-    raise ProxyError(413, "request_too_large", most)
+    _check_size(int(headers.get("content-length", 0)))
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        _check_size(len(body))
+    return bytes(body)
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_REQUEST:
+        most = f"a request has at most {LARGEST_REQUEST // MEGABYTE} MB"
+        raise ProxyError(413, "request_too_large", most)
 
 
 def access_refusal(path: str, status: int, reason: str) -> Response:

@@ -30,7 +30,8 @@ class HttpUpstream(Upstream):
             raise InputError("--base-url cannot hold a password here; use --key-env")
         # Anthropic's base URLs stop short of the `/v1` that OpenAI's end in.
         self.url = self._address.url.rstrip("/")
-        self.url += "" if urlsplit(self.url).path else "/v1"
+        if not urlsplit(self.url).path:
+            self.url += "/v1"
         self._client = httpx2.AsyncClient(timeout=_TIMEOUT, limits=_LIMITS)
 
     @asynccontextmanager

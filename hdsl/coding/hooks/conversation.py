@@ -131,8 +131,8 @@ class HookedConversation:
 
     def _is_overdue(self, call: Dispatched) -> bool:
         is_quick = call.tool in _FILE_TOOLS
-        patience = _FILE_TOOL_SECONDS if is_quick else self._episode.plan.sandbox.tool_time
-        return self._episode.history.now - (call.at or 0) > patience
+        timeout = _FILE_TOOL_SECONDS if is_quick else self._episode.plan.sandbox.tool_time
+        return self._episode.history.now - (call.at or 0) > timeout
 
     def _under_way(self, event: HookEvent, call: ToolCall) -> str | None:
         """Another hook may have rewritten the arguments, so they count only if there is no id."""
@@ -152,9 +152,8 @@ class HookedConversation:
         """A result is the only sign that the user said yes, or of a call made before the gate was
         up. That of a denied call is ignored, and so is one that the transcript gave already."""
         decision = self._session.check_call(call.tool, call.args)
-        is_new = not event.tool_use_id or event.tool_use_id not in map(
-            _use_id, self._session.dispatch_ids
-        )
+        known_ids = map(_use_id, self._session.dispatch_ids)
+        is_new = not event.tool_use_id or event.tool_use_id not in known_ids
         if decision.verdict == "ask" and self._replies.may_ask(event):
             self._session.record(Approval(**vars(call), granted=True, guards=decision.rules))
         elif event.tool_use_id not in self._asked and not (is_new and decision.verdict == "allow"):

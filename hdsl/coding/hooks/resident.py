@@ -15,7 +15,7 @@ from hdsl.core.errors import HdslError
 from hdsl.core.resources import PACKAGE
 
 _IDLE_SECONDS = 15 * 60
-_LOOK_SECONDS = 2
+_POLL_SECONDS = 2
 _STUCK_SECONDS = 4 * DEADLINE
 
 
@@ -34,7 +34,7 @@ def serve(listener: socket.socket, answer: Callable[[bytes], str], hook_file: Pa
     """Until it is idle or replaced, the hooks are gone, or hdsl itself has changed."""
     path, busy_at = listener.getsockname(), time.monotonic()
     own_socket, code = FileWatch([path]), FileWatch(_loaded_code())
-    listener.settimeout(_LOOK_SECONDS)
+    listener.settimeout(_POLL_SECONDS)
     while Path(path).exists() and not own_socket.has_changed:
         try:
             connection, _ = listener.accept()

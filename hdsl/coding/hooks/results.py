@@ -27,9 +27,8 @@ def outcome_of(agent: str, tool: str, event: HookEvent, read: TranscriptReader) 
     if tool != "shell":
         return _unwrapped(event.tool_response)
     if not isinstance(response := event.tool_response, dict):
-        return {
-            "result": shell_result(to_text(response or ""), _exit_code_in_transcript(event, read))
-        }
+        exit_code = _exit_code_in_transcript(event, read)
+        return {"result": shell_result(to_text(response or ""), exit_code)}
     streams = (response.get(name) for name in ("output", "stdout", "stderr"))
     output, exit_code = "\n".join(map(to_text, filter(None, streams))), response.get("exit_code")
     if agent == "claude" and exit_code is None and not event.tool_input.get("run_in_background"):

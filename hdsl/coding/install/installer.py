@@ -47,10 +47,8 @@ class HookInstaller:
         """Whether that changed the file."""
         text, earlier = self.text(), self.current()
         with self._naming_the_file():
-            installed, before = (
-                self.format.installed(text, installation.command),
-                self._original(text),
-            )
+            installed = self.format.installed(text, installation.command)
+            before = self._original(text)
         try:
             make_state_folder(self.project)
         except OSError as error:

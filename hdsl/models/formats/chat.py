@@ -2,7 +2,7 @@
 
 from hdsl.core.json import Json, JsonObject, to_text
 from hdsl.core.tool_schema import wire_name, write_tool
-from hdsl.core.types import Message, RawToolCall
+from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.events import Completion
 from hdsl.models.formats.common import completion, read_call, with_whole_prompt
 from hdsl.models.model import ModelRequest
@@ -13,7 +13,7 @@ _THINK, _END_THINK = "<think>", "</think>"
 
 def write_request(request: ModelRequest) -> JsonObject:
     optional = {
-        "tools": [{"type": "function", "function": write_tool(t)} for t in request.tools] or None,
+        "tools": list(map(write_chat_tool, request.tools)) or None,
         "temperature": request.temperature,
         "max_tokens": request.max_tokens,
         "reasoning_effort": request.effort,
@@ -37,6 +37,10 @@ def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
         cut_off=finish in ("length", "model_length"),
         refused=bool(message.get("refusal")) or finish.startswith("content_filter"),
     )
+
+
+def write_chat_tool(spec: ToolSpec) -> JsonObject:
+    return {"type": "function", "function": write_tool(spec)}
 
 
 def words_so_far(text: str) -> str:

@@ -16,7 +16,8 @@ from hdsl.models.model import ModelRequest
 _EXAMPLES = (
     "These solved requests show how the work is done. None of them is part of this conversation."
 )
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
+"""For an estimate, where no server has counted."""
 
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 """What reading JSON of the wrong shape raises."""
@@ -38,9 +39,14 @@ class ApiFormat:
 def read_call(
     id: Json, function: JsonObject, request: ModelRequest, echo: JsonObject
 ) -> RawToolCall:
-    name, arguments = str(function.get("name") or ""), function.get("arguments")
+    name = str(function.get("name") or "")
     tool = next((tool.name for tool in request.tools if wire_name(tool.name) == name), name)
-    return RawToolCall(str(id or ""), tool, "" if arguments is None else to_text(arguments), echo)
+    return RawToolCall(str(id or ""), tool, arguments_of(function.get("arguments")), echo)
+
+
+def arguments_of(written: Json) -> str:
+    """Servers give them as text, as an object, or not at all."""
+    return "" if written is None else to_text(written)
 
 
 def split_prompt(request: ModelRequest) -> tuple[str, str]:
@@ -77,7 +83,7 @@ def completion(
     usage = read_usage(reported)
     if estimated := not usage.total:
         sizes = (len(json.dumps(each, default=vars)) for each in (request, message))
-        usage = TokenUsage(*(size // _CHARACTERS_PER_TOKEN for size in sizes))
+        usage = TokenUsage(*(size // CHARACTERS_PER_TOKEN for size in sizes))
     # Some servers report a reply that hit the cap as complete.
     at_cap = not estimated and request.max_tokens is not None and usage.output >= request.max_tokens
     truncated = cut_off or at_cap

@@ -4,21 +4,19 @@ from collections.abc import Iterator
 
 from hdsl.core.json import JsonObject
 from hdsl.core.tool_schema import wire_name, write_tool
-from hdsl.core.types import Message
+from hdsl.core.types import Message, ToolSpec
 from hdsl.events import Completion
 from hdsl.models.formats.common import completion, read_call, with_whole_prompt
 from hdsl.models.model import ModelRequest
 
-_LOWEST_CAP = 16
+LOWEST_CAP = 16
 
 
 def write_request(request: ModelRequest) -> JsonObject:
-    # Here `strict` is on unless it is turned off, and it refuses optional arguments.
-    tools = [{"type": "function", **write_tool(tool), "strict": False} for tool in request.tools]
     optional = {
-        "tools": tools or None,
+        "tools": list(map(write_responses_tool, request.tools)) or None,
         "temperature": request.temperature,
-        "max_output_tokens": request.max_tokens and max(request.max_tokens, _LOWEST_CAP),
+        "max_output_tokens": request.max_tokens and max(request.max_tokens, LOWEST_CAP),
         "reasoning": request.effort and {"effort": request.effort},
     }
     return {
@@ -51,6 +49,11 @@ def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
         cut_off=reply.get("status") == "incomplete",
         refused=refuses or why == "content_filter",
     )
+
+
+def write_responses_tool(spec: ToolSpec) -> JsonObject:
+    """Here `strict` is on unless it is turned off, and it refuses optional arguments."""
+    return {"type": "function", **write_tool(spec), "strict": False}
 
 
 def _text(messages: list[JsonObject]) -> str:

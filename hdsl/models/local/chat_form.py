@@ -20,9 +20,8 @@ class ChatForm:
         self.is_compact = self._calls is None
         self.ends = [template.end, *([self._calls.end] if self._calls else [])]
         thought = "".join(template.thought or ())
-        self.marks = MARK.findall(template.lead + thought) + (
-            self._calls.marks if self._calls else []
-        )
+        call_marks = self._calls.marks if self._calls else []
+        self.marks = MARK.findall(template.lead + thought) + call_marks
         """The special tokens that are part of a reply's text."""
 
     def transcript(self, request: ModelRequest) -> Transcript | NativeTranscript:

@@ -114,10 +114,10 @@ def either(options: Iterable[str]) -> str:
 def text_without(mark: str) -> str:
     """For a mark whose first character does not come again in it."""
     first, starts = _other_than(mark[0]), [mark[:n] for n in range(1, len(mark))]
-    begun = either(map(literal, starts or [""]))
-    broken = (f"{literal(start)} {_other_than(mark[0] + mark[len(start)])}" for start in starts)
     if not starts:
         return f"{first}*"
+    begun = either(map(literal, starts))
+    broken = (f"{literal(start)} {_other_than(mark[0] + mark[len(start)])}" for start in starts)
     return f"({first} | {begun}* {either(broken)})* {begun}*"
 
 

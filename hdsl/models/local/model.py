@@ -132,11 +132,8 @@ class LocalModel(Model):
 
     def _reply(self, request: ModelRequest, go_on: OnProgress) -> Completion:
         engine, form = self.engine, self.engine.form
-        transcript, prompt, thought = (
-            form.transcript(request),
-            form.prompt(request),
-            form.thought(request),
-        )
+        transcript, thought = form.transcript(request), form.thought(request)
+        prompt = form.prompt(request)
         usual = _LONG_REPLY if thought or engine.context > _SMALL_CONTEXT else _SHORT_REPLY
         seed = self._rng.getrandbits(31) if request.temperature else 0
         sampling = Sampling(request.max_tokens or usual, request.temperature or 0, seed, form.ends)

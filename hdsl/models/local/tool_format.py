@@ -85,9 +85,12 @@ class TaggedArguments:
 
     def rule(self, schema: JsonObject) -> str:
         given = members(schema, lambda name: name + self.equals, self._value_rule, self.comma)
-        some = f"{literal(self.before)} {given.removesuffix('?' * (not schema.get('required')))}"
-        full = [f"{some} {literal(self.after)}"] if given else []
-        return either(full if full and schema.get("required") else [*full, literal(self.empty)])
+        if not given:
+            return either([literal(self.empty)])
+        before, after = literal(self.before), literal(self.after)
+        if schema.get("required"):
+            return either([f"{before} {given} {after}"])
+        return either([f"{before} {given.removesuffix('?')} {after}", literal(self.empty)])
 
     def _value_rule(self, schema: Json) -> str:
         if isinstance(schema, dict) and "enum" in schema:
@@ -144,10 +147,8 @@ def find_tool_format(template: ChatTemplate) -> ToolFormat | None:
         text, end = _rendered(template, _MIXED)
         head = text.partition(_NAME)[0]
         for arguments in _candidates(template):
-            if (
-                head.strip()
-                and (found := ToolFormat(head, arguments, end)).write(_NAME, _MIXED) == text
-            ):
+            found = ToolFormat(head, arguments, end)
+            if head.strip() and found.write(_NAME, _MIXED) == text:
                 return replace(found, gap=_gap(template, head))
     return None
 

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from hdsl.core.json import Json, JsonObject
-from hdsl.core.tool_schema import write_tool
 from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.core.usage import TokenUsage, read_usage
+from hdsl.models.formats.chat import write_chat_tool
+from hdsl.models.formats.common import arguments_of
 from hdsl.proxy.formats.chat_stream import ChatRelay, only_choice
 from hdsl.proxy.formats.protocol import (
     FREE_TEXT,
@@ -17,7 +18,6 @@ from hdsl.proxy.formats.protocol import (
     TranscriptEntry,
     WireFormat,
     WireReply,
-    arguments_of,
     spec_of,
     system_texts,
     text_of,
@@ -78,11 +78,10 @@ class ChatFormat(WireFormat):
     ) -> JsonObject:
         if not calls:
             return reply
-        kinds = ("custom" if call.echo == FREE_TEXT else "function" for call in calls)
-        written = [
-            _rewritten({"type": k, k: {"name": c.tool}}, c)
-            for k, c in zip(kinds, calls, strict=True)
-        ]
+        written = []
+        for call in calls:
+            kind = "custom" if call.echo == FREE_TEXT else "function"
+            written.append(_rewritten({"type": kind, kind: {"name": call.tool}}, call))
         message = reply["choices"][0]["message"]
         message = message | {"content": message["content"] or None, "tool_calls": written}
         return _with_choice(reply, message=message, finish_reason="tool_calls")
@@ -90,20 +89,16 @@ class ChatFormat(WireFormat):
     def add_prompt(self, body: JsonObject, text: str) -> None:
         messages = body["messages"]
         # Many servers take only one system message, at the start.
-        if messages and (first := messages[0])["role"] in _SYSTEM:
-            prompt, messages = (
-                first | {"content": with_text(first.get("content"), text)},
-                messages[1:],
-            )
-        else:
-            prompt = {"role": "system", "content": text}
-        body["messages"] = [prompt, *messages]
+        if not messages or messages[0]["role"] not in _SYSTEM:
+            messages = [{"role": "system"}, *messages]
+        first, *rest = messages
+        body["messages"] = [first | {"content": with_text(first.get("content"), text)}, *rest]
 
     def keep_tools(self, tools: list[Json], keeps: Callable[[str], bool]) -> list[Json]:
         return [tool for tool in tools if keeps(tool[_kind(tool)]["name"])]
 
     def tool(self, spec: ToolSpec) -> JsonObject:
-        return {"type": "function", "function": write_tool(spec)}
+        return write_chat_tool(spec)
 
     def least_cap(self, body: JsonObject) -> int:
         return 1

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from hdsl.core.json import Json, JsonObject
 from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.core.usage import TokenUsage, read_usage
+from hdsl.models.formats.common import arguments_of
 from hdsl.models.formats.messages import read_input, write_anthropic_tool
 from hdsl.proxy.formats.messages_stream import MessagesRelay, is_hosted
 from hdsl.proxy.formats.protocol import (
@@ -15,7 +16,6 @@ from hdsl.proxy.formats.protocol import (
     TranscriptEntry,
     WireFormat,
     WireReply,
-    arguments_of,
     spec_of,
     system_texts,
     text_of,

@@ -13,7 +13,6 @@ from hdsl.core.frames import ToolResult
 from hdsl.core.json import Json, JsonObject, to_text
 from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.core.usage import TokenUsage
-from hdsl.models.formats.common import MALFORMED as MALFORMED
 from hdsl.proxy.transport import ProxyError
 
 FREE_TEXT = {"free_text": True}
@@ -150,12 +149,9 @@ def system_texts(first: Json, messages: list[Json]) -> str:
 def spec_of(name: str, tool: JsonObject, schema: Json, *, is_free_text: bool = False) -> ToolSpec:
     description = str(tool.get("description") or "")
     if is_free_text:
-        grammar = (tool.get("format") or {}).get("definition")
-        return ToolSpec(
-            name,
-            f"{description}\n\nIts input has this grammar:\n{grammar}" if grammar else description,
-            {},
-        )
+        if grammar := (tool.get("format") or {}).get("definition"):
+            description += f"\n\nIts input has this grammar:\n{grammar}"
+        return ToolSpec(name, description, {})
     return ToolSpec(name, description, {"type": "object", "properties": {}} | dict(schema or {}))
 
 
@@ -163,8 +159,3 @@ def with_text(content: Json, text: str) -> Json:
     if isinstance(content, list):
         return [*content, {"type": "text", "text": text}]
     return f"{content}\n\n{text}" if content else text
-
-
-def arguments_of(written: Json) -> str:
-    """Servers give them as text, as an object, or not at all."""
-    return "" if written is None else to_text(written)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 from hdsl.core.json import Json, JsonObject
-from hdsl.core.tool_schema import write_tool
 from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.core.usage import TokenUsage, read_usage
+from hdsl.models.formats.common import arguments_of
+from hdsl.models.formats.responses import LOWEST_CAP, write_responses_tool
 from hdsl.proxy.formats.protocol import (
     FREE_TEXT,
     AnsweredCall,
@@ -16,7 +17,6 @@ from hdsl.proxy.formats.protocol import (
     TranscriptEntry,
     WireFormat,
     WireReply,
-    arguments_of,
     spec_of,
     system_texts,
     text_of,
@@ -92,16 +92,17 @@ class ResponsesFormat(WireFormat):
         kept = []
         for tool in tools:
             if tool["type"] != "namespace":
-                kept += [tool] if keeps(tool["name"]) else []
+                if keeps(tool["name"]):
+                    kept.append(tool)
             elif inner := [t for t in tool["tools"] if keeps(_qualified(tool["name"], t["name"]))]:
                 kept.append(tool | {"tools": inner})
         return kept
 
     def tool(self, spec: ToolSpec) -> JsonObject:
-        return {"type": "function", **write_tool(spec), "strict": False}
+        return write_responses_tool(spec)
 
     def least_cap(self, body: JsonObject) -> int:
-        return 16
+        return LOWEST_CAP
 
     def read_reply(self, reply: JsonObject) -> WireReply:
         if (status := reply.get("status")) not in (None, "completed", "incomplete"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hdsl.coding.tools import TOOL_TABLES, swe_agent
 from hdsl.coding.tools.mapping import SOURCE, ToolMapping, shell_result
+from hdsl.coding.transcripts.swe_agent_commands import COMMANDS
 from hdsl.core.json import to_text
 from hdsl.events import Called
 from hdsl.gate.arguments import read_arguments
@@ -15,6 +16,7 @@ from hdsl.lang.plan import Plan
 
 _TABLES = {**TOOL_TABLES, "swe-agent": swe_agent.TOOLS}
 _ANY_AGENT = {name: read for table in reversed(_TABLES.values()) for name, read in table.items()}
+_TABLES["swe-agent"] = {**swe_agent.TOOLS, **COMMANDS}  # These rely on its reader for a `path`.
 _HOME = Path("/home/user")
 
 

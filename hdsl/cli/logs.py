@@ -61,10 +61,11 @@ def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> in
             label, why = f" [{stop.label}]" if stop.label else "", f"{stop.rule}: {stop.say}"
             output.line("  " + brief(f"{stop.episode} {what}{label}: {stop.verdict} by {why}"))
         output.line("  … --json lists them all\n" if len(stops) > _MOST_SHOWN else "")
+    columns = ["stopped", "bad", "good"] if found.labelled else ["stopped"]
     margin = max(map(len, ["Rule", *found.rules]))
-    output.line(f"{'Rule':<{margin}}  Stopped    Bad   Good", bold=True)
+    output.line("Rule".ljust(margin) + "".join(f"{c.title():>9}" for c in columns), bold=True)
     for rule, counts in sorted(found.rules.items(), key=lambda item: -item[1]["stopped"]):
-        output.line(f"{rule:<{margin}}{counts['stopped']:>9}{counts['bad']:>7}{counts['good']:>7}")
+        output.line(rule.ljust(margin) + "".join(f"{counts[c]:>9}" for c in columns))
     if found.never_fired and found.calls:
         output.line(f"\nNever stopped anything: {', '.join(found.never_fired)}")
     if found.unknown:

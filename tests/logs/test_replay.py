@@ -81,6 +81,16 @@ def test_a_broken_log_is_named_by_its_line(episode, message):
         blocked(bank(), {"messages": []}, episode)
 
 
+@pytest.mark.parametrize(
+    ("more", "table"),
+    [({}, "Rule Stopped covered 1 Never"), ({"labels": {"0": "bad"}}, "Bad Good covered 1 1 0")],
+)
+def test_the_table_has_bad_and_good_only_for_labelled_logs(hdsl, project, more, table):
+    Path("new.hdsl").write_text(bank_text(COVERED))
+    write_tasks(Path("l.jsonl"), [{"messages": exchange(take(1)), **more}])
+    assert table in " ".join(hdsl("replay", "new.hdsl", "l.jsonl").stdout.split())
+
+
 def test_rates_idle_rules_two_harnesses_and_own_runs(hdsl, project):
     Path("new.hdsl").write_text(bank_text(COVERED))
     Path("old.hdsl").write_text(bank_text(COVERED.replace("<=", "<")))

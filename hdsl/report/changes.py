@@ -26,7 +26,13 @@ _PAST = {
 
 def title(change: Change) -> str:
     where = f" in library {change.file}" if change.file else ""
+    if _says_log(change.new) and not _says_log(change.old):
+        return f"{format_path(change.path[:-1])}{where} no longer stops calls, and only logs them"
     return f"{change.op} {format_path(change.path)}{where}"
+
+
+def _says_log(statement: str | None) -> bool:
+    return statement in ("otherwise: log", 'otherwise: "log"', "otherwise: 'log'")
 
 
 def is_new_example(op: str, new: str | None) -> bool:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from hdsl.edit.diff import diff
-from hdsl.report.changes import body, markdown
+from hdsl.report.changes import body, markdown, title
 from tests.support.harnesses import bank, bank_text, build
 
 A, B = (
@@ -24,6 +24,18 @@ def test_a_let_that_changes_blocks_has_moved():
         bank(f"guardrails {{ let cap = 5; {guard} }}"),
     )
     assert (change.op, change.to, change.authority) == ("move", ("guardrails", "cap"), "same")
+
+
+@pytest.mark.parametrize("was", ["", "otherwise: ask"])
+@pytest.mark.parametrize("now", ["otherwise: log", '# For a week.\notherwise:  "log" # Or two.\n'])
+def test_a_guard_that_goes_into_shadow_mode_is_said_to_stop_no_calls(was, now):
+    old, new = (
+        bank(f"guardrails {{ guard g {{ on: withdraw; require: false\n{field} }} }}")
+        for field in (was, now)
+    )
+    heading = "@@ guardrails.g no longer stops calls, and only logs them [looser] @@"
+    assert heading in markdown(diff(old, new))
+    assert title(diff(new, old)[0]).endswith(" guardrails.g.otherwise")
 
 
 def test_prose_is_compared_by_words_and_code_has_its_own_heading():

@@ -54,6 +54,21 @@ def test_probe_and_replay(running):
     assert len(set(pairs)) == 144
 
 
+def test_a_probe_with_no_store_keeps_its_traces(running):
+    options = {"against": "strict.hdsl", "split": "test", "ephemeral": True}
+    probed = hdsl.probe("bank.hdsl", "tasks.jsonl", **options, **running)
+    verdicts = [{e.trace.calls[0].verdict for e in arm.results.episodes} for arm in probed.arms]
+    assert verdicts == [{"allowed"}, {"denied"}]
+    assert len([*probed.to_json()["episodes"]]) == 6
+    assert not Path(".hdsl").exists()
+
+
+def test_an_evolution_with_no_store_is_refused_before_any_model_call(running):
+    with pytest.raises(hdsl.HdslError, match="give `store` a temporary folder"):
+        hdsl.evolve("bank.hdsl", "tasks.jsonl", ephemeral=True, **running)
+    assert not running["model"].requests
+
+
 @pytest.mark.slow
 def test_evolve_writes_only_where_it_is_told(running):
     result = hdsl.evolve(

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from hdsl.core.errors import InputError
 from hdsl.core.io import read_json, read_text
 from hdsl.core.json import Json, JsonObject, parse_json
+from hdsl.core.text import counted
 
 MOST_ROWS = 50
 """Each task carries the whole state, so a table is cut to this."""
@@ -21,6 +22,10 @@ _TABLE_NAMES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT
 
 Table = list[JsonObject]
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_FORMATTED_NUMBER = re.compile(
+    r"-?[$€£¥₹]?\s?-?(0|[1-9]\d{0,14}|[1-9]\d{0,2}([\s,.']\d{3})+)([.,]\d+)?\s?[$€£¥₹%]?"
+)
+"""Such as `1.300,25` or `$20`. Its value depends on the locale, so it is never converted."""
 _SEPARATOR_LINE = re.compile(r'^"?sep=(.)"?$', re.MULTILINE)
 _HEADER = "the first row must give each column its own name; remove any title above it"
 
@@ -93,7 +98,7 @@ def read_csv(path: Path, most_rows: int, warn: Callable[[str], None]) -> list[Js
         raise InputError(f"{path}:{first}: {_HEADER}")
     for number, cells in rows:
         if len(cells) != len(names):
-            problem = f"it has {len(cells)} cells, and the first row has {len(names)}"
+            problem = f"it has {counted(len(cells), 'cell')}, and the first row has {len(names)}"
             raise InputError(f"{path}:{number}: {problem}")
     filled = [sum(map(bool, row.cells)) for row in rows]
     if len(rows) > 3 and 2 * filled[-1] <= min(filled[:-1]):
@@ -124,9 +129,11 @@ def _lines(path: Path, most: int) -> list[_Line]:
 
 
 def _stray_text(column: Sequence[str]) -> int | None:
-    """The first cell of text in a column that is mostly of numbers."""
-    texts = [row for row, cell in enumerate(column) if cell and not _NUMBER.fullmatch(cell)]
-    return texts[0] if 0 < 2 * len(texts) < sum(map(bool, column)) else None
+    """The first cell that is no plain number, in a column that is mostly of numbers."""
+    filled = {row: cell for row, cell in enumerate(column) if cell}
+    texts = [row for row, cell in filled.items() if not _NUMBER.fullmatch(cell)]
+    words = [row for row in texts if not _FORMATTED_NUMBER.fullmatch(filled[row])]
+    return texts[0] if texts and 2 * len(words) < len(filled) else None
 
 
 def _typed(column: Sequence[str]) -> list[Json]:

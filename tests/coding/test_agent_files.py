@@ -187,6 +187,7 @@ def test_no_link_leads_out_of_the_project(tmp_path, monkeypatch):
         ("claude", ".claude/settings.json", '{\n"a" 1}', "settings.json:2:5: not JSON"),
         ("claude", ".claude/settings.json", '{"permissions": {"deny": "x"}}', "must be a list"),
         ("claude", ".claude/agents/a.md", "---\nname: a\n", "a.md:1: .* no closing"),
+        ("codex", "AGENTS.md", "# Rules\n\nBe brief.\0\n", "AGENTS.md:3: it has a NUL"),
         ("codex", ".codex/config.toml", "a = ", "config.toml: not TOML"),
         ("codex", ".codex/rules/a.rules", "\nprefix_rule(", "a.rules:2: not a rules file"),
         ("opencode", "opencode.json", '{"permission": {"bash": "no"}}', "allow, ask or deny"),

@@ -16,6 +16,7 @@ from hdsl.api.evolve import run_search
 from hdsl.api.probe import run_probe
 from hdsl.api.settings import Settings
 from hdsl.api.train import run_sft
+from hdsl.core.errors import HdslError
 from hdsl.core.progress import Progress
 from hdsl.evaluation.task_file import read_tasks
 from hdsl.evolution.config import SearchConfig
@@ -56,6 +57,26 @@ def test_a_harness_with_its_lock_and_recording():
     trace = play(desk(), *calls, sandbox="jail")
     assert verdicts(trace) == ["invalid-arguments", "allowed", "allowed"]
     assert [made.result for made in trace.calls[1:]] == ["sent", "GET"]
+
+
+@pytest.mark.parametrize("name", ["hdsl.lock", "recording.jsonl"])
+def test_a_lock_or_a_recording_as_windows_saves_it(name):
+    plan, text = desk().plan, Path(name).read_text()
+    Path(name).write_text(f"\n{text}\n", encoding="utf-8-sig", newline="\r\n")
+    assert desk().plan == plan
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "message"),
+    [
+        ("hdsl.lock", '"digest"', r"hdsl.lock: it is damaged \(it lacks the key 'digest'"),
+        ("recording.jsonl", '"result"', "recording.jsonl:1: it needs .* `result`"),
+    ],
+)
+def test_a_misspelt_key_in_a_lock_or_a_recording_is_named(name, key, message):
+    Path(name).write_text(Path(name).read_text().replace(key, key.title()))
+    with pytest.raises(HdslError, match=message):
+        desk()
 
 
 def test_a_compiled_module(server):

@@ -57,6 +57,14 @@ def test_doubtful_tables(more, warning):
     assert warnings == [warning]
 
 
+@pytest.mark.parametrize("cell", ["19,5", "1.300,25", "1\xa0500", "1,300.25", "$20", "5 €", "12%"])
+def test_a_column_of_formatted_numbers_stays_text_with_a_warning(cell):
+    Path("t.csv").write_text(f"code;day;size\n007;31.01.2024;{cell}\n", encoding="utf-8")
+    warnings = []
+    assert read_tables([Path("t.csv")], warnings.append)["t"][0]["size"] == cell
+    assert warnings == [f"t.csv:2: {cell!r} is no plain number, so all of `size` stays text"]
+
+
 def test_sqlite():
     with closing(sqlite3.connect("s.db")) as db:
         db.executescript("""CREATE TABLE "a""b" (k, photo); INSERT INTO "a""b" VALUES (1, x'00')""")
@@ -66,7 +74,7 @@ def test_sqlite():
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("t.csv", "a,b\n1,2\n3\n", "t.csv:3: it has 1 cells"),
+        ("t.csv", "a,b\n1,2\n3\n", "t.csv:3: it has 1 cell, and the first row has 2"),
         ("t.csv", "a,a\n1,2\n", "t.csv:1: the first row"),
         ("t.csv", "Stock\na,b\n1,2\n", "t.csv:1: .* remove any title"),
         ("t.csv", "a,b\n", "no table with rows"),

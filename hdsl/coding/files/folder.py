@@ -67,7 +67,8 @@ class ProjectFolder:
         """With plain line ends. A file that is absent is empty."""
         text = decode(self.data(name) or b"", name)
         if "\0" in text:
-            raise InputError(f"{name}:1: not UTF-8 text; save it as UTF-8")
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise InputError(f"{name}:{line}: it has a NUL character; save it as UTF-8 text")
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
     def find(self, *patterns: str) -> list[str]:

@@ -44,8 +44,10 @@ def read_lock(folder: Path) -> dict[str, Locked]:
         check_version(path, data["version"], VERSION)
         return {key: _locked(entry) for key, entry in data["sources"].items()}
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        message = f"{path}: it is damaged ({error}); delete it and run `hdsl lock`"
-        raise InputError(message) from None
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{path}: it is damaged ({cause}); delete it and run `hdsl lock`"
+        ) from None
 
 
 def _locked(entry: JsonObject) -> Locked:

@@ -184,7 +184,8 @@ def _with_recording(entry: SourceTools, block: Fields, folder: Path) -> SourceTo
     for place, row in read_json_lines(folder / file, "a recorded call", megabytes=64):
         check_version(place, row.get("version"), 1)
         tool, args, error = row.get("tool"), row.get("args"), row.get("error")
-        if not (isinstance(tool, str) and isinstance(args, dict) and isinstance(error, str | None)):
+        has_outcome = "result" in row if error is None else isinstance(error, str)
+        if not (isinstance(tool, str) and isinstance(args, dict) and has_outcome):
             raise InputError(f"{place}: it needs `tool`, `args`, and `result` or a text `error`")
         calls.append(RecordedCall(tool=tool, args=args, result=row.get("result"), error=error))
     return replace(entry, source=replace(entry.source, recording=tuple(calls)))

@@ -8,6 +8,7 @@ from hdsl.core.io import decode as decode
 from hdsl.core.json import Json as Json
 from hdsl.core.json import JsonObject as JsonObject
 from hdsl.core.progress import Progress as Progress
+from hdsl.core.text import counted as counted
 from hdsl.core.text import plain as plain
 from hdsl.store.folder import STORE as STORE
 from hdsl.store.folder import store_flag as store_flag

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from hdsl.api.loading import load, refuse_libraries
+from hdsl.api.loading import check_absent, load, refuse_libraries
 from hdsl.coding.files.backups import back_up
 from hdsl.coding.files.drafting import draft_harness
 from hdsl.coding.files.exporting import AgentExport
@@ -43,8 +43,7 @@ class ExportSummary:
 
 def import_agent(agent: str, target: Path, progress: Progress) -> ImportSummary:
     """From the current folder."""
-    if target.exists():
-        raise InputError(f"{target}: it exists already; name another file with -o")
+    check_absent(target)
     setup = AGENT_FORMATS[agent](ProjectFolder(Path())).read()
     text = draft_harness(setup, target)
     compile_harness(parse(SourceFile(str(target), text)), target.parent)

@@ -2,7 +2,6 @@
 
 from hdsl.core.json import to_text as to_text
 from hdsl.core.notation import format_call as format_call
-from hdsl.core.text import counted as counted
 from hdsl.edit.diff import Change as Change
 from hdsl.edit.diff import authority as authority
 from hdsl.events import Event as Event

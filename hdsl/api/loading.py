@@ -51,6 +51,11 @@ def read_object(path: Path | None) -> JsonObject:
     return {} if path is None else read_json_object(path, megabytes=64)
 
 
+def check_absent(file: Path) -> None:
+    if file.exists():
+        raise InputError(f"{file}: it exists already; name another file with -o")
+
+
 def refuse_libraries(plans: Sequence[Plan]) -> None:
     if library := next((plan for plan in plans if plan.is_library), None):
         raise InputError(f"`{library.name}` is a library; run a harness that uses it")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from hdsl.api.loading import read_object
+from hdsl.api.loading import check_absent, read_object
 from hdsl.core.errors import InputError, SourceFile
 from hdsl.core.io import read_source, write_text
 from hdsl.core.json import JsonObject
@@ -57,7 +57,7 @@ class RefusedToolError(InputError):
 
 
 def init(source: Sequence[str], target: Path, state: Path | None, progress: Progress) -> Path:
-    _check_absent(target)
+    check_absent(target)
     given = read_object(state) or None
     write_text(target, asyncio.run(draft(source, target, given, progress.warn)))
     return target
@@ -68,17 +68,12 @@ def init_from_logs(logs: str, target: Path, progress: Progress) -> Path:
     from hdsl.api.logs import logs_at, warning_of_unread
     from hdsl.logs.drafting import tools_in
 
-    _check_absent(target)
-    _check_absent(schemas := target.with_suffix(".tools.json"))
+    check_absent(target)
+    check_absent(schemas := target.with_suffix(".tools.json"))
     if not (tools := tools_in(warning_of_unread(logs_at(logs), progress))):
         raise InputError(f"{logs}: it holds no calls")
     write_text(schemas, json.dumps(tools, ensure_ascii=False, indent=2) + "\n")
     return init([str(schemas)], target, None, progress)
-
-
-def _check_absent(file: Path) -> None:
-    if file.exists():
-        raise InputError(f"{file}: it exists already; name another file with -o")
 
 
 def lock(file: Path, state: Path | None) -> dict[str, list[str]]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @option(
     "--fail-on",
     "Exit 1 if NEW may allow something that OLD did not, or if its prompts, scripts or plugins "
-    "differ. Can be given twice.",
+    "differ. May be repeated.",
     click.Choice(["looser", "prompts"]),
     multiple=True,
 )
@@ -70,7 +70,7 @@ def _show_merge(output: Output, result: "MergeResult") -> int:
 
 
 @command
-def install(output: Output) -> int:
+def install(output: Output) -> None:
     """Make `git diff` and `git merge` use hdsl for harnesses, in this clone.
 
     Example: hdsl git install
@@ -80,25 +80,25 @@ def install(output: Output) -> int:
     attributes = install()
     output.line(f"Installed. Commit {attributes}; each other clone runs this once.")
     output.document({"attributes": attributes})
-    return 0
 
 
 @command
 @click.argument("given", nargs=-1, required=True)
-def diff_driver(output: Output, given: tuple[str, ...]) -> int:
+def diff_driver(output: Output, given: tuple[str, ...]) -> None:
     """For git. It shows the lines, and then their meaning where both sides compile."""
     from hdsl.api.diff import diff_for_git
     from hdsl.cli.views import show_diff
 
     if len(given) < 5:
         output.line(f"hdsl diff {given[0]}: unmerged", bold=True)
-        return 0
+        return
     lines, meaning = diff_for_git(Path(given[0]), Path(given[1]), Path(given[4]))
     output.line(f"hdsl diff {given[0]}", bold=True)
     output.line("\n".join(lines) + "\n")
-    if not meaning:
+    if meaning:
+        show_diff(output, meaning)
+    else:
         output.line("Authority is not compared, since one side does not compile here.")
-    return show_diff(output, meaning) if meaning else 0
 
 
 @command

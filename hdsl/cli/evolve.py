@@ -33,13 +33,16 @@ def _method_flags(only: str | None = None) -> list[click.Parameter]:
     from hdsl.api.search import built_in_options
 
     flags: list[click.Parameter] = []
-    for method, name, usual, about in built_in_options():
-        is_flag, help = isinstance(usual, bool), f"{method}: {about}"
-        if only in (None, method):
-            help += "" if is_flag or usual is None else f" Default: {usual}."
-            kind = options.PATH if usual is None else type(usual)
-            flag = partial(click.Option, default=None, callback=_set_option, expose_value=False)
-            flags.append(flag([f"--{name}"], type=kind, is_flag=is_flag, help=help))
+    flag = partial(click.Option, default=None, callback=_set_option, expose_value=False)
+    for method, name, default, about in built_in_options():
+        if only not in (None, method):
+            continue
+        is_flag, help = isinstance(default, bool), f"{method}: {about}"
+        if not is_flag and default is not None:
+            help += f" Default: {default}."
+        kind = options.PATH if default is None else type(default)
+        metavar = "N" if kind is int else None
+        flags.append(flag([f"--{name}"], type=kind, is_flag=is_flag, metavar=metavar, help=help))
     return flags
 
 
@@ -67,7 +70,7 @@ def _method_flags(only: str | None = None) -> list[click.Parameter]:
 @options.patch
 def evolve(
     output: Output, file: Path, new: Path, patch: Path | None, dry_run: bool, **flags: Any
-) -> int:
+) -> None:
     """Search for edits that help, and keep them only if held-out tasks agree.
 
     A further --model is only tested, to see whether the result carries over to it.
@@ -79,10 +82,10 @@ def evolve(
     from hdsl.cli.scores import show_estimate, show_evolution
 
     if dry_run:
-        return show_estimate(output, estimate_evolve(file, progress=output, **flags))
-    result = evolve(file, output=new, patch=patch, progress=output, **flags)
-    show_evolution(output, result, new, flags["store"])
-    return 0
+        show_estimate(output, estimate_evolve(file, progress=output, **flags))
+    else:
+        result = evolve(file, output=new, patch=patch, progress=output, **flags)
+        show_evolution(output, result, new, flags["store"])
 
 
 @command
@@ -121,17 +124,17 @@ improve.add_later(partial(_method_flags, "harness2"))
 @command
 @options.harness
 @options.tasks
-@option("--risk", "The share of errors to tolerate among episodes that act.", _SHARE, required=True)
+@option("--risk SHARE", "The errors to tolerate among episodes that act.", _SHARE, required=True)
 @option(
-    "--confidence",
+    "--confidence SHARE",
     "How sure it must be that the risk is not exceeded. Default: 0.9.",
     _SHARE,
     default=0.9,
 )
 @option("--path PATH", "The threshold. Default: the only one in `abstention`.")
 @option(
-    "--value",
-    "A threshold to try. Default: 0 to 1 by 0.05.",
+    "--value NUMBER",
+    "A threshold to try. May be repeated. Default: 0 to 1 by 0.05.",
     click.FloatRange(-1e15, 1e15),
     multiple=True,
     into="values",

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from hdsl.api import counted
 from hdsl.cli import options
 from hdsl.cli.help import group, named
 from hdsl.cli.options import option, switch
@@ -27,21 +28,20 @@ def runs(output: Output, count: int, command: str | None, model: str, store: Pat
     from hdsl.api.history import runs
 
     listed = runs(count, store, output, command, model)
-    output.line(f"{'Run':<26}{'Command':<9}{'Passed':>11}{'Calls':>7}  Model", bold=True)
+    width = max([24, *(len(run["id"]) for run in listed)]) + 2
+    output.line(f"{'Run':<{width}}{'Command':<9}{'Passed':>11}{'Calls':>7}  Model", bold=True)
     for run in listed:
         passed = f"{run['passed']}/{run['scored']}" if run["scored"] else "-"
         about = ", ".join(run["models"]) + ("" if run["finished"] else " (unfinished)")
         calls = run["model_calls"]
-        output.line(f"{run['id']:<26}{run['command']:<9}{passed:>11}{calls:>7}  {about}")
+        output.line(f"{run['id']:<{width}}{run['command']:<9}{passed:>11}{calls:>7}  {about}")
     output.document({"runs": listed})
 
 
 @command
 @_run
 @click.argument("task", required=False)
-@option(
-    "--atif FOLDER", "Write the episodes to this folder, in Harbor's ATIF format.", options.PATH
-)
+@option("--atif FOLDER", "Write the episodes here, in Harbor's ATIF format.", options.PATH)
 @options.store
 def show(output: Output, run: str | None, task: str | None, atif: Path | None, store: Path) -> None:
     """Show a run's episodes, or the transcripts of one task. Default: the latest run.
@@ -49,14 +49,14 @@ def show(output: Output, run: str | None, task: str | None, atif: Path | None, s
     Example: hdsl show 20260131-090000-1a2b3c refund-1
     """
     from hdsl.api.history import export_atif, show
-    from hdsl.cli.views import brief
+    from hdsl.cli.views import brief, show_rest
 
     found = show(run, task, store)
     if atif:
         output.document({"run": found.run.id, "files": export_atif(found, atif)})
         output.line(f"Wrote the episodes of run {found.run.id} to {atif}.")
         return
-    output.line(f"Run {found.run.id}: {len(found.episodes)} episodes", bold=True)
+    output.line(f"Run {found.run.id}: {counted(len(found.episodes), 'episode')}", bold=True)
     for verdict in found.verdicts:
         output.line(verdict)
     in_full = bool(found.task) or len(found.episodes) == 1
@@ -65,6 +65,7 @@ def show(output: Output, run: str | None, task: str | None, atif: Path | None, s
         output.line(brief(f"{key.harness[:8]} {mark} {key.task} {'; '.join(why)}"), bold=in_full)
         for kind, text in found.transcript(key) if in_full else ():
             output.line(f"  {kind:<10}" + text.replace("\n", "\n" + " " * 12))
+    show_rest(output, 0 if in_full else len(found.episodes) - _MOST_EPISODES)
     output.document(found.to_json())
 
 
@@ -121,20 +122,15 @@ def prune(output: Output, ids: tuple[str, ...], store: Path, dry_run: bool, **fl
     from hdsl.api.history import prune
 
     result = prune(store, ids, dry_run=dry_run, **flags)
+    removed = counted(len(result.removed), "run")
     if dry_run:
-        for id in result.removed:
-            output.line(id)
-        output.line(f"Would remove {len(result.removed)} runs.")
+        output.line("\n".join([*result.removed, f"Would remove {removed}."]))
     else:
-        output.line(
-            f"Removed {len(result.removed)} runs, and freed {result.freed_bytes / 1e6:.1f} MB."
-        )
+        output.line(f"Removed {removed}, and freed {result.freed_bytes / 1e6:.1f} MB.")
     if result.going:
         output.line(f"Left {len(result.going)} that are still going.")
-    if result.waiting:
-        output.line(
-            f"Left {len(result.waiting)} that wait for an approval; --waiting removes them."
-        )
+    if waiting := len(result.waiting):
+        output.line(f"Left {waiting} that wait for an approval; --waiting removes them.")
     output.document(vars(result) | {"dry_run": dry_run})
 
 

@@ -10,7 +10,7 @@ from hdsl.cli import options
 from hdsl.cli.help import named
 from hdsl.cli.output import Output, command, plain_command
 
-_agent = click.argument("agent", type=click.Choice(["codex", "claude", "opencode", "mini"]))
+_agent = click.argument("agent", type=click.Choice(options.AGENTS))
 
 
 @command

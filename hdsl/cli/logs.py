@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from hdsl.api import registry
+from hdsl.api import counted, registry
 from hdsl.cli import options
 from hdsl.cli.options import option
 from hdsl.cli.output import Output, command
@@ -17,7 +17,7 @@ _MOST_SHOWN = 20
 _log_options = options.all_of(
     click.argument("logs", type=options.WORD_OR_PATH),
     option(
-        "--error-pattern",
+        "--error-pattern REGEX",
         "A result that matches this is a failure. Default: ^Error",
         default="^Error",
     ),
@@ -35,12 +35,11 @@ _log_options = options.all_of(
 @options.harness
 @_log_options
 @option("--against OTHER", "Show only where this harness differs.", options.PATH)
-def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> int:
+def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> None:
     """Show what the gate would have stopped. LOGS is a file, a folder, a run's id, or a store.
 
     Example: hdsl replay support.hdsl logs.jsonl
     """
-    from hdsl.api.display import counted
     from hdsl.api.replay import replay
     from hdsl.cli.views import brief
 
@@ -52,10 +51,10 @@ def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> in
         (found.unblocked, "call", " no longer stopped"),
         (found.shadowed, "call", " that a guard in shadow mode would have stopped"),
     )
-    for stops, noun, fate in lists:
+    for stops, noun, ending in lists:
         if not stops:
             continue
-        output.line(counted(len(stops), noun) + fate, bold=True)
+        output.line(counted(len(stops), noun) + ending, bold=True)
         for stop in islice(stops, _MOST_SHOWN):
             what = "answer" if stop.call is None else f"call {stop.call} {stop.tool}"
             label, why = f" [{stop.label}]" if stop.label else "", f"{stop.rule}: {stop.say}"
@@ -73,7 +72,6 @@ def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> in
         output.line(f"\nTimes that a rule met an unknown and did not fire: {counts_shown}")
     output.line(f"\n{found.extent} {found.verdict}".rstrip())
     output.document(found.to_json())
-    return 0
 
 
 @command
@@ -81,12 +79,12 @@ def replay(output: Output, file: Path, against: Path | None, **flags: Any) -> in
 @_log_options
 @options.new
 @options.patch
-@option("--seed N", "The seed for cross-validation and sampling.", int, default=0)
+@options.seed
 @option("--policy", "Have a model draft them from this text instead.", options.PATH)
 @options.model
 @options.proposer_context
 @options.budget
-def induce(output: Output, **flags: Any) -> int:
+def induce(output: Output, **flags: Any) -> None:
     """Learn a few guards from logs with no model, or have one draft them from a written policy.
 
     Example: hdsl induce support.hdsl logs.jsonl -o guarded.hdsl
@@ -98,4 +96,3 @@ def induce(output: Output, **flags: Any) -> int:
     show_changes(output, result.edits)
     output.line(result.verdict)
     output.document(result.to_json())
-    return 0

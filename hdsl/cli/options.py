@@ -48,32 +48,26 @@ class _Pattern(click.ParamType[Any]):
 
 
 class Duration(_Pattern):
-    """Seconds, minutes or hours, as seconds."""
+    """A length of time, as seconds. A bare number is seconds too."""
 
-    name, pattern = "SECONDS[s|m|h]", rf"({_NUMBER})([smh]?)"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: object) -> float:
-        amount, unit = self.parts(value, param).groups()
-        return float(amount) * {"m": 60, "h": 3600}.get(unit, 1)
-
-
-class Age(_Pattern):
-    """A time with its unit, as seconds. A bare number could be meant as days."""
-
-    name, pattern = "NUMBER{s|m|h|d|w}", rf"({_NUMBER})([smhdw])"
+    name, pattern = "a duration like 90s, 30m, 12h, 7d or 2w", rf"({_NUMBER})([smhdw]?)"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: object) -> float:
         amount, unit = self.parts(value, param).groups()
-        return float(amount) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[unit]
+        return float(amount) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[unit or "s"]
+
+
+class Age(Duration):
+    """It needs its unit, since a bare number could be meant as days."""
+
+    pattern = rf"({_NUMBER})([smhdw])"
 
 
 class ModelPrice(_Pattern):
     """A model's name, with its prices."""
 
-    name, pattern = (
-        "MODEL=INPUT,OUTPUT[,CACHED[,WRITTEN]]",
-        rf"(.+)=({_NUMBER}(?:, ?{_NUMBER}){{1,3}})",
-    )
+    name = "MODEL=INPUT,OUTPUT[,CACHED[,WRITTEN]]"
+    pattern = rf"(.+)=({_NUMBER}(?:, ?{_NUMBER}){{1,3}})"
 
     def convert(
         self, value: str, param: click.Parameter | None, ctx: object
@@ -119,6 +113,10 @@ def destination(name: str, help: str, **settings: Any) -> Decorator:
     return click.option("-o", "--output", name, help=help, **{"type": TARGET, **settings})
 
 
+def output_folder(help: str, **settings: Any) -> Decorator:
+    return destination("folder", help, type=PATH, metavar="FOLDER", **settings)
+
+
 def all_of(*options: Decorator) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Any:
         for each in reversed(options):
@@ -136,14 +134,16 @@ def _only_one(context: click.Context, _: click.Parameter, names: tuple[str, ...]
 
 
 def _first(context: click.Context, _: click.Parameter, names: tuple[str, ...]) -> str | None:
-    first, *context.params["other_models"] = dict.fromkeys(names) or [None]
-    return first
+    distinct = list(dict.fromkeys(names))
+    context.params["other_models"] = distinct[1:]
+    return distinct[0] if distinct else None
 
 
 PATH, TARGET = click.Path(path_type=Path, readable=False), _Target()
 COUNT, _LIMIT = click.IntRange(1), click.IntRange(0)
 WORD_OR_PATH = click.Path(readable=False)
 """It stays text, but a shell completes it as a file."""
+AGENTS = ("codex", "claude", "opencode", "mini")
 SANDBOXES = Extension("auto", *registry.SANDBOXES.built_in)
 
 _APIS = click.Choice(["chat", "responses", "messages", "text"])
@@ -166,8 +166,8 @@ harnesses = click.argument("files", nargs=-1, required=True, type=PATH)
 tasks = option(
     "--tasks", "A JSON Lines file of tasks, or a folder in Harbor's layout.", PATH, required=True
 )
-trials = option("--trials N", "Episodes for each task.", COUNT, default=1)
-seed = option("--seed N", "The seed for every random choice.", int, default=0)
+trials = option("--trials N", "Episodes for each task. Default: 1.", COUNT, default=1)
+seed = option("--seed N", "The seed for every random choice. Default: 0.", int, default=0)
 state = option("--state", "A JSON object for the tools' `state`.", PATH)
 context = option("--context", "A JSON object of trusted facts for rules.", PATH)
 store = option(
@@ -222,7 +222,7 @@ episode = all_of(
 proposer_context = option(
     "--proposer-context TOKENS",
     "The context size of the model that proposes, if its server does not tell.",
-    click.IntRange(1),
+    COUNT,
 )
 proposer = all_of(
     option(
@@ -241,7 +241,7 @@ budget = all_of(
     option("--max-model-calls N", "The most model calls for the whole run.", _LIMIT),
     option("--max-tokens N", "The most tokens for the whole run.", _LIMIT),
     option("--max-cost MONEY", "The most that the whole run may cost.", click.FloatRange(0, 1e15)),
-    option("--max-time", "Stop this command after this long, like 90s or 2h.", Duration()),
+    option("--max-time DURATION", "Stop after this long, like 90s or 2h.", Duration()),
     option(
         "--price",
         "The price of a million tokens, if the harness has none. May be repeated.",
@@ -251,7 +251,7 @@ budget = all_of(
         into="prices",
     ),
 )
-_playing = all_of(
+_sandboxed_run = all_of(
     option("--user-model NAME", "The model that plays tasks' personas."),
     option(
         "--sandbox",
@@ -277,6 +277,6 @@ probing = all_of(
     switch("--dry-run", "Estimate the cost, and run nothing."),
     option("--model NAME", f"{_MODEL} May be repeated.", multiple=True, callback=_first),
     _server,
-    _playing,
+    _sandboxed_run,
 )
-sandboxed = all_of(model, _playing)
+sandboxed = all_of(model, _sandboxed_run)

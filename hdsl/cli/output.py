@@ -59,14 +59,12 @@ class Output(Progress):
             self._end_live_line()
             self._arrived = ""
         is_result = self._results.isatty() and not self._as_json
-        self._live, self._arrived = (
-            self._results if is_result else sys.stderr,
-            self._arrived + delta.text,
-        )
+        self._live = self._results if is_result else sys.stderr
+        self._arrived += delta.text
         _write(self._live, delta.text, ends_line=False, **({} if is_result else {"dim": True}))
 
     def answer(self, text: str) -> None:
-        """Less what the terminal has shown of it already."""
+        """Prints it, without the part that was streamed to the terminal already."""
         arrived, self._arrived = self._arrived, ""
         if self._live is self._results and text.startswith(arrived):
             self._live, text = None, text.removeprefix(arrived)

@@ -22,7 +22,7 @@ _target = options.destination("target", "Default: FILE itself.")
 @options.may_loosen
 @_target
 @options.store
-def apply(output: Output, interactive: bool, **flags: Any) -> int:
+def apply(output: Output, interactive: bool, **flags: Any) -> None:
     """Apply a patch. It is refused if it touches a lock or loosens the harness.
 
     Example: hdsl apply support.hdsl edits.json --only abstention
@@ -35,7 +35,7 @@ def apply(output: Output, interactive: bool, **flags: Any) -> int:
         output.aside(f"\n{edit}")
         return confirm("Apply it?")
 
-    return show_diff(output, apply(confirm=ask if interactive else None, progress=output, **flags))
+    show_diff(output, apply(confirm=ask if interactive else None, progress=output, **flags))
 
 
 @command
@@ -44,7 +44,7 @@ def apply(output: Output, interactive: bool, **flags: Any) -> int:
 @_only
 @_target
 @options.store
-def revert(output: Output, **flags: Any) -> int:
+def revert(output: Output, **flags: Any) -> None:
     """Undo a patch, keeping the other changes since. This may loosen the harness, and says so.
 
     Example: hdsl revert support.hdsl edits.json --only guardrails.confirm_first
@@ -52,13 +52,19 @@ def revert(output: Output, **flags: Any) -> int:
     from hdsl.api.patch import revert
     from hdsl.cli.views import show_diff
 
-    return show_diff(output, revert(progress=output, **flags))
+    show_diff(output, revert(progress=output, **flags))
 
 
 @command
 @options.harness
 @click.argument("line", type=click.IntRange(1), required=False)
-@option("--patch", "Look in this patch too.", options.PATH, multiple=True, into="patches")
+@option(
+    "--patch",
+    "Look in this patch too. May be repeated.",
+    options.PATH,
+    multiple=True,
+    into="patches",
+)
 @options.store
 def blame(
     output: Output, file: Path, line: int | None, patches: tuple[Path, ...], store: Path

@@ -1,4 +1,4 @@
-"""The commands that play tasks in a sandbox, or try the sandbox itself."""
+"""The commands that run tasks in a sandbox, or try the sandbox itself."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -43,9 +43,11 @@ def probe(output: Output, file: Path, dry_run: bool, fail_under: Any, **flags: A
     from hdsl.cli.scores import show_estimate, show_probe
 
     if dry_run:
-        return show_estimate(output, estimate_probe(file, progress=output, **flags))
+        show_estimate(output, estimate_probe(file, progress=output, **flags))
+        return 0
     show_probe(output, result := probe(file, progress=output, **flags))
-    own = [arm.results for arm in result.arms[:: 2 if result.comparisons else 1]]
+    own_arms = result.arms[::2] if result.comparisons else result.arms
+    own = [arm.results for arm in own_arms]
     if not any(results.scored for results in own) and not result.cut_short:
         return InfrastructureError.exit_status
     return max((_judge(output, results, *bar) for results in own for bar in fail_under), default=0)

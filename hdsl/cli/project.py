@@ -1,16 +1,16 @@
 """The commands for starting out (demo, completion, init) and for writing (lock, test, compile)."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
 from hdsl.cli import options
-from hdsl.cli.options import option, switch
+from hdsl.cli.options import AGENTS, option, switch
 from hdsl.cli.output import Output, command, plain_command
 
-_AGENTS = ["codex", "claude", "opencode", "mini"]
 _factory_state = option(
     "--state", "A JSON object, for a class or function that needs `state`.", options.PATH
 )
@@ -18,13 +18,7 @@ _factory_state = option(
 
 @command
 @click.argument("example", type=click.Choice(["hotel", "servers"]), default="hotel")
-@options.destination(
-    "folder",
-    "Where its files go. Default: hdsl-demo.",
-    type=options.PATH,
-    default="hdsl-demo",
-    metavar="FOLDER",
-)
+@options.output_folder("Where its files go. Default: hdsl-demo.", default="hdsl-demo")
 @switch("--quick", "Only check the installation. It runs too few tasks to show a gain.")
 @options.sandboxed
 def demo(output: Output, example: str, folder: Path, **flags: Any) -> None:
@@ -67,11 +61,11 @@ def completion(output: Output, shell: str) -> None:
 
 @command
 @click.argument("source", nargs=-1, type=options.WORD_OR_PATH)
-@option("--agent", "Read this coding agent's files in the current folder.", click.Choice(_AGENTS))
+@option("--agent", "Read this coding agent's files in the current folder.", click.Choice(AGENTS))
 @option("--logs", "Draft the tools from the calls in these logs.", options.WORD_OR_PATH)
 @options.destination("target", "Default: agent.hdsl.", default="agent.hdsl")
 @_factory_state
-def init(output: Output, agent: str | None, logs: str | None, **flags: Any) -> None:
+def init(output: Output, agent: str | None, logs: str | None, target: Path, **flags: Any) -> None:
     """Draft a harness over Python tools, a tool list, an MCP server, logs or an agent's files.
 
     Example: hdsl init tools.py
@@ -82,26 +76,24 @@ def init(output: Output, agent: str | None, logs: str | None, **flags: Any) -> N
     """
     if logs and (agent or flags["source"] or flags["state"]):
         raise click.UsageError("--logs takes no SOURCE, --agent or --state.")
-    if logs:
-        from hdsl.api.project import init_from_logs
-
-        target = init_from_logs(logs, Path(flags["target"]), output)
-        output.line(f"Wrote {target}. Check each tool's effect, then: hdsl replay {target} {logs}")
-        output.document({"file": target})
-        return
     if agent and (flags["source"] or flags["state"]):
         raise click.UsageError("--agent reads the current folder, and takes no SOURCE or --state.")
+    if not (logs or agent or flags["source"]):
+        raise click.UsageError("Missing argument 'SOURCE...', or --agent or --logs.")
     if agent:
         from hdsl.cli.agent_files import run_import
 
-        run_import(output, agent, Path(flags["target"]))
+        run_import(output, agent, target)
         return
-    if not flags["source"]:
-        raise click.UsageError("Missing argument 'SOURCE...', or --agent or --logs.")
-    from hdsl.api.project import init
+    from hdsl.api.project import init, init_from_logs
 
-    target = init(progress=output, **flags)
-    output.line(f"Wrote {target}. Check each tool's effect, then: hdsl chat {target} --model NAME")
+    if logs:
+        init_from_logs(logs, target, output)
+        next_step = ["hdsl", "replay", str(target), logs]
+    else:
+        init(target=target, progress=output, **flags)
+        next_step = ["hdsl", "chat", str(target), "--model", "NAME"]
+    output.line(f"Wrote {target}. Check each tool's effect, then: {shlex.join(next_step)}")
     output.document({"file": target})
 
 
@@ -156,7 +148,7 @@ def test(output: Output, files: tuple[Path, ...], fail_uncovered: bool) -> int:
 @option(
     "--to",
     "The JSON plan (default), a module, the model's first request, or a coding agent's files.",
-    click.Choice(["plan", "python", "prompt", *_AGENTS]),
+    click.Choice(["plan", "python", "prompt", *AGENTS]),
     default="plan",
     into="form",
 )
@@ -176,12 +168,12 @@ def compile(output: Output, form: str, target: Path | None, check: bool, **flags
     Example: hdsl compile support.hdsl --to python -o support_agent.py
     Example: hdsl compile agent.hdsl --to codex --check
     """
-    if form in _AGENTS:
+    if form in AGENTS:
         from hdsl.cli.agent_files import run_export
 
         return run_export(output, flags["file"], form, target, check)
     if check:
-        raise click.UsageError(f"--check needs --to {'|'.join(_AGENTS)}.")
+        raise click.UsageError(f"--check needs --to {'|'.join(AGENTS)}.")
     from hdsl.api.compile import compile
 
     target = target and options.TARGET.convert(target, None, click.get_current_context())

@@ -19,7 +19,7 @@ from hdsl.cli.output import Output, plain_command
 @options.store
 @option("--log", "Add each conversation to this JSON Lines log.", options.TARGET)
 @options.shadow
-def proxy(output: Output, **flags: Any) -> int:
+def proxy(output: Output, **flags: Any) -> None:
     """Put a harness between any agent and its model. The agent changes only its base URL.
 
     It speaks Chat Completions, Responses and Anthropic's Messages, streamed or not.
@@ -29,4 +29,3 @@ def proxy(output: Output, **flags: Any) -> int:
     from hdsl.api.proxy import proxy
 
     proxy(progress=output, **flags)
-    return 0

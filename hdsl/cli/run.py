@@ -1,4 +1,4 @@
-"""The commands that play one episode for real: run, chat and resume."""
+"""The commands that run one episode for real: run, chat and resume."""
 
 import sys
 from pathlib import Path
@@ -23,9 +23,11 @@ def _callbacks(output: Output, *, chatting: bool = False) -> "EpisodeCallbacks":
     from hdsl.cli.views import show_event
 
     person, is_present = Person(output), chatting or (sys.stdin and sys.stdin.isatty())
-    approver, user = person.approve if is_present else None, person if chatting else None
     return EpisodeCallbacks(
-        approver, user, lambda event: show_event(output, event), output.arriving
+        approver=person.approve if is_present else None,
+        user=person if chatting else None,
+        on_event=lambda event: show_event(output, event),
+        on_delta=output.arriving,
     )
 
 
@@ -96,7 +98,7 @@ def chat(output: Output, file: Path, **flags: Any) -> int:
 )
 @options.store
 def resume(output: Output, file: Path, id: str, approved: bool | None, **flags: Any) -> int:
-    """Answer an episode that was left waiting for an approval, and play on.
+    """Answer an episode that was left waiting for an approval, and continue it.
 
     Example: hdsl resume support.hdsl 20260131-090000-1a2b3c --approve --model gpt-5
     """

@@ -73,7 +73,7 @@ def _advice(result: "EvolveResult", store: Path) -> str:
     return f"For more evidence, give this command again with --resume --max-trials {more}."
 
 
-def show_estimate(output: Output, estimate: "Estimate") -> int:
+def show_estimate(output: Output, estimate: "Estimate") -> None:
     output.line(f"{estimate.planned} episodes; nothing was run.")
     spends = {"Likely": estimate.likely, "If each used all its turns": estimate.at_all_turns}
     for label, spend in spends.items():
@@ -83,7 +83,6 @@ def show_estimate(output: Output, estimate: "Estimate") -> int:
     if estimate.validation:
         output.line(estimate.validation["outlook"])
     output.document(estimate.to_json())
-    return 0
 
 
 def _show_failures(output: Output, label: str, results: Results) -> None:

@@ -23,8 +23,8 @@ from hdsl.cli.output import Output, plain_command
 @option("--port N", "Serve HTTP at /mcp instead. 0 takes any free one.", click.IntRange(0, 65535))
 @options.listening
 @option("--max-sessions N", "The most conversations open at once. Default: 100.", options.COUNT)
-@option("--idle-time", "Close a session after this long. Default: 30m.", options.Duration())
-def serve(output: Output, port: int | None, **flags: Any) -> int:
+@option("--idle-time DURATION", "Close an idle session. Default: 30m.", options.Duration())
+def serve(output: Output, port: int | None, **flags: Any) -> None:
     """Offer a harness's tools, behind its gate, as an MCP server on stdio or over HTTP.
 
     Example: hdsl serve support.hdsl --state shop.json --log sessions.jsonl
@@ -37,12 +37,11 @@ def serve(output: Output, port: int | None, **flags: Any) -> int:
         raise InputError(f"--{given[0].replace('_', '-')} needs --port")
     transport = output.wire() if port is None else HttpOptions(port, **http)
     serve(transport=transport, progress=output, **flags)
-    return 0
 
 
 @plain_command
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Some editors add it.
-def lsp(output: Output) -> int:
+def lsp(output: Output) -> None:
     """Run the language server, for an editor to talk to. It runs none of a harness's Python.
 
     Example: hdsl lsp
@@ -50,4 +49,3 @@ def lsp(output: Output) -> int:
     from hdsl.api.lsp import start
 
     start()
-    return 0

@@ -6,16 +6,14 @@ from typing import Any
 
 import click
 
-from hdsl.api import store_flag
+from hdsl.api import counted, store_flag
 from hdsl.cli import options
 from hdsl.cli.help import group
 from hdsl.cli.options import option, switch
 from hdsl.cli.output import Output, command
 
 _POSITIVE = click.FloatRange(0, 100, min_open=True)
-_adapter = options.destination(
-    "folder", "A new folder for the adapter.", type=options.PATH, required=True
-)
+_adapter = options.output_folder("A new folder for the adapter.", required=True)
 
 
 @command
@@ -36,7 +34,8 @@ def dataset(output: Output, file: Path, target: Path, form: str, store: Path) ->
     from hdsl.api.train import dataset
 
     made = dataset(file, target, form, store, output)
-    output.line(f"Wrote {made.examples} examples from {made.episodes} episodes to {target}.")
+    examples, episodes = counted(made.examples, "example"), counted(made.episodes, "episode")
+    output.line(f"Wrote {examples} from {episodes} to {target}.")
     output.document(made._asdict())
 
 
@@ -46,7 +45,7 @@ def dataset(output: Output, file: Path, target: Path, form: str, store: Path) ->
 @option("--model NAME", "local:REPO, or a checkpoint's or an adapter's folder.")
 @option("--epochs N", "Default: 2.", options.COUNT)
 @option("--batch N", "Episodes in a step. Default: 4.", options.COUNT)
-@option("--rate", "The learning rate. Default: 0.001.", _POSITIVE)
+@option("--rate NUMBER", "The learning rate. Default: 0.001.", _POSITIVE)
 @options.seed
 @switch("--resume", "Go on from the checkpoint in that folder.")
 @options.store
@@ -69,10 +68,8 @@ def sft(output: Output, file: Path, folder: Path, **flags: Any) -> None:
 @option("--updates N", "Default: 100.", options.COUNT)
 @option("--batch N", "Tasks in an update. Default: 4.", options.COUNT)
 @option("--group N", "Rollouts of each task. Default: 8.", click.IntRange(2))
-@option("--rate", "The learning rate. Default: 0.0001.", _POSITIVE)
-@option(
-    "--kl", "The weight of the KL penalty against --model. Default: 0.01.", click.FloatRange(0, 100)
-)
+@option("--rate NUMBER", "The learning rate. Default: 0.0001.", _POSITIVE)
+@option("--kl NUMBER", "The KL penalty against --model. Default: 0.01.", click.FloatRange(0, 100))
 @options.seed
 @options.sandboxed
 def grpo(output: Output, file: Path, tasks: Path, folder: Path, **flags: Any) -> None:

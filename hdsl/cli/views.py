@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from hdsl.api import display
+from hdsl.api import counted, display
 from hdsl.cli.output import Output
 
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ def show_changes(
             if forbids and change.path in forbids:
                 output.line(f"  It also forbids {forbids[change.path]}.", fg="yellow")
         if own := [change for change in folded if change.topic == topic]:
-            output.line(f"add {display.counted(len(own), 'worked example')}, such as", bold=True)
+            output.line(f"add {counted(len(own), 'worked example')}, such as", bold=True)
             for mark, line in display.words.body(own[0]):
                 output.line(f"  {mark} {line}", fg="green")
         if chosen:
             output.line()
-    verdict = display.authority(bare := [change for change, _ in changes])
-    output.line(f"Authority: {verdict}" if changes else "No changes.")
+    bare = [change for change, _ in changes]
+    output.line(f"Authority: {display.authority(bare)}" if changes else "No changes.")
     if warning := display.words.unproved(bare):
         output.line(warning, fg="yellow")
 
@@ -85,17 +85,21 @@ def show_preview(output: Output, preview: "Preview") -> None:
 
 
 def invariant_lines(result: "DiffResult") -> list[str]:
-    told = ((f"T{str(found)[1:]}.", found.test) for found in result.invariants)
-    risks = (f"No --may-loosen excuses this change, since {risk}." for risk in result.risks)
-    return [*(text for texts in told for text in texts if text), *(risks if result.excused else ())]
+    lines = []
+    for invariant in result.invariants:
+        lines.append(f"The {str(invariant).removeprefix('the ')}.")
+        if invariant.test:
+            lines.append(invariant.test)
+    if result.excused:
+        lines += (f"No --may-loosen excuses this change, since {risk}." for risk in result.risks)
+    return lines
 
 
-def show_diff(output: Output, result: "DiffResult") -> int:
+def show_diff(output: Output, result: "DiffResult") -> None:
     show_changes(output, [(change, "") for change in result.changes])
     for line in invariant_lines(result):
         output.line(line)
     output.document(result.to_json())
-    return 0
 
 
 def show_event(output: Output, event: display.Event) -> None:

@@ -8,7 +8,7 @@ import click
 from hdsl.api import JsonObject
 from hdsl.cli import options
 from hdsl.cli.help import group
-from hdsl.cli.options import option
+from hdsl.cli.options import option, switch
 from hdsl.cli.output import Output, command
 
 _MOST_SHOWN = 10
@@ -53,7 +53,7 @@ def _show_rejected(output: Output, rejected: list[JsonObject]) -> None:
 @options.tasks
 @options.destination("target", "The task file to write.", required=True)
 @option("--each N", "Pairs for a task. Default: 1.", options.COUNT, default=1)
-@options.switch("--no-faults", "Only change data, where the tools themselves then refuse.")
+@switch("--no-faults", "Only change data, where the tools themselves then refuse.")
 @options.proposer
 @options.sandboxed
 def pair(

@@ -37,7 +37,7 @@ TOUR = [
     ("show train", 0, "call      withdraw("),
     ("effects", 0, "3 attempted writes"),
     ("report", 0, "Wrote report.html."),
-    ("dataset bank.hdsl -o steps.jsonl", 0, "Wrote 2 examples from 1 episodes"),
+    ("dataset bank.hdsl -o steps.jsonl", 0, "Wrote 2 examples from 1 episode to"),
     ("replay ruled.hdsl .hdsl", 0, "7 calls stopped"),
     ("induce bank.hdsl .hdsl -o induced.hdsl", 0, "No changes."),
     ("evolve bank.hdsl --tasks t.jsonl -o new.hdsl --patch p.json MODEL JAIL", 0, "unchanged"),

@@ -5,15 +5,18 @@ import pty
 import shlex
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import click
 import pytest
 
 from hdsl.cli import hdsl as root
+from hdsl.cli import options
 from hdsl.core.progress import Progress
+from hdsl.events import Ending, Trace
 from hdsl.sandbox.docker import Docker
+from hdsl.store.runs import EpisodeKey, Grade, Store
 from tests.support.harnesses import ROOT, bank, bank_text
 from tests.support.pairs import pair_tasks
 from tests.support.scripted import write_tasks
@@ -136,6 +139,31 @@ def test_a_mistake_in_the_flags_is_found_before_any_work(hdsl, project):
     assert (done.returncode, "its folder does not exist" in done.stderr) == (2, True)
     done = hdsl("run", "bank.hdsl", "Hi.", "--model", "a", "--model", "b")
     assert (done.returncode, "takes one --model" in done.stderr) == (2, True)
+
+
+def test_durations_take_the_same_units_and_only_an_age_needs_one():
+    for kind in (options.Duration(), options.Age()):
+        assert [kind.convert(text, None, None) for text in ("90s", "1.5m", "1d")] == [90, 90, 86400]
+    assert options.Duration().convert("90", None, None) == 90
+    with pytest.raises(click.BadParameter, match="'90' is not a duration like 90s"):
+        options.Age().convert("90", None, None)
+
+
+def test_listings_keep_long_ids_apart_and_say_what_they_leave_out(hdsl):
+    id = "claude-0f8fad5b-d9cb-469f-a165-70867728950e"
+    with closing(Store(Path(".hdsl"))) as store:
+        run = store.begin("probe", {}, id)
+        trace = Trace(now=0, context={}, ending=Ending(outcome="done"))
+        for trial in range(62):
+            run.add_episode(EpisodeKey(run.add_harness(""), "m", "t", trial), Grade(True), trace)
+    assert f"{id}  probe" in hdsl("runs").stdout
+    assert hdsl("show", id).stdout.endswith("… and 2 more; --json lists them all\n")
+
+
+def test_the_command_that_init_suggests_can_be_pasted(hdsl, project):
+    assert (
+        "hdsl chat 'my desk.hdsl' --model" in hdsl("init", "bank.py", "-o", "my desk.hdsl").stdout
+    )
 
 
 def test_it_works_in_another_folder(hdsl, project, monkeypatch):

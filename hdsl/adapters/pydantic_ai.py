@@ -107,8 +107,8 @@ class _Gated(AbstractCapability[Any]):
     async def after_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any
     ) -> Any:
-        if not ctx.partial_output and (
-            objection := self._conversation.answer(to_text(as_json(output)))
-        ):
+        if ctx.partial_output:
+            return output
+        if objection := self._conversation.answer(to_text(as_json(output))):
             raise ModelRetry(objection)
         return output

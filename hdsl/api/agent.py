@@ -11,7 +11,7 @@ from hdsl.api import episodes
 from hdsl.api.backends import is_served, model_of, open_model
 from hdsl.api.chats import ChatRequest, answer_waiting, converse
 from hdsl.api.concurrency import blocking, wait_for
-from hdsl.api.episodes import EpisodeResult, Playing
+from hdsl.api.episodes import EpisodeResult, EpisodeSpec
 from hdsl.api.loading import STORE, AnyPath, Compiled, runnable
 from hdsl.api.settings import read_settings
 from hdsl.api.validation import Approve, approver, as_object, maybe_await
@@ -50,7 +50,7 @@ class Result:
 
 
 class Callbacks(TypedDict, total=False):
-    """The people whom an episode may turn to."""
+    """How an episode reaches a person."""
 
     approve: Approve | None
     """Answers a guard's `ask`. Without it, the episode is left `waiting`."""
@@ -90,14 +90,11 @@ class Agent:
         shadow: bool = False,
     ) -> None:
         self._harness = runnable(harness)
-        server = {"model": model, "base_url": base_url, "api": api, "key_env": key_env}
-        place = {"sandbox": sandbox, "trust_code": trust_code, "shadow": shadow}
-        kept = {
-            "store": Path(STORE if store is None else store).absolute(),
-            "ephemeral": store is None,
-            "masked": masked,
-        }
-        self._settings = read_settings(server | {"headers": headers} | place | kept)
+        server = {"base_url": base_url, "api": api, "key_env": key_env, "headers": headers}
+        running = {"model": model, "sandbox": sandbox, "trust_code": trust_code, "shadow": shadow}
+        folder = Path(STORE if store is None else store).absolute()
+        storing = {"store": folder, "ephemeral": store is None, "masked": masked}
+        self._settings = read_settings(server | running | storing)
         self._warner = UnknownRuleWarner([self._harness.plan], self._settings.progress.warn)
         given = model_of(self._harness.plan, self._settings)
         if given and not is_served(given):  # It is made once, and serves every episode.
@@ -149,7 +146,7 @@ class Agent:
     def resume(
         self, id: str | JsonObject, *, approved: bool, **people: Unpack[Callbacks]
     ) -> Result:
-        """Answers the question that a `waiting` episode stopped at, and plays on.
+        """Answers the question that a `waiting` episode stopped at, and continues it.
 
         In place of its id, it takes what `Result.export` gave."""
         return wait_for(self.aresume(id, approved=approved, **people))
@@ -157,27 +154,26 @@ class Agent:
     async def aresume(
         self, id: str | JsonObject, *, approved: bool, **people: Unpack[Callbacks]
     ) -> Result:
-        playing = self._playing(_callbacks(people, Callbacks, EpisodeCallbacks()))
+        spec = self._spec(_callbacks(people, Callbacks, EpisodeCallbacks()))
         if isinstance(id, str):
-            return _result(await answer_waiting(playing, id, approved))
-        return _result(await converse(playing, ChatRequest(None, read_saved(id), None, approved)))
+            return _result(await answer_waiting(spec, id, approved))
+        return _result(await converse(spec, ChatRequest(None, read_saved(id), None, approved)))
 
     async def _run(self, request: str, options: RunOptions, watching: EpisodeCallbacks) -> Result:
-        playing, text = self._playing(_callbacks(options, RunOptions, watching)), encodable(request)
+        spec, text = self._spec(_callbacks(options, RunOptions, watching)), encodable(request)
         id, saved = options.get("id"), options.get("saved")
         state, context = (
             None if (given := options.get(name)) is None else as_object(given, name)
             for name in ("state", "context")
         )
         if id is None and saved is None:
-            return _result(await episodes.run(playing, text, state or {}, context or {}))
+            return _result(await episodes.run(spec, text, state or {}, context or {}))
         earlier = None if saved is None else read_saved(saved)
-        return _result(
-            await converse(playing, ChatRequest(id, earlier, text, False, state, context))
-        )
+        chat = ChatRequest(id, earlier, text, state=state, context=context)
+        return _result(await converse(spec, chat))
 
-    def _playing(self, callbacks: EpisodeCallbacks) -> Playing:
-        return Playing(self._harness, callbacks, self._settings, self._warner)
+    def _spec(self, callbacks: EpisodeCallbacks) -> EpisodeSpec:
+        return EpisodeSpec(self._harness, callbacks, self._settings, self._warner)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 
 from hdsl.api.context import open_run
-from hdsl.api.episodes import EpisodeResult, Playing, find_waiting, play, resume
+from hdsl.api.episodes import EpisodeResult, EpisodeSpec, find_waiting, resume, run_and_store
 from hdsl.api.recording import ConversationRecorder, RecordingOptions
 from hdsl.core.errors import InputError
 from hdsl.core.json import JsonObject
@@ -31,17 +31,17 @@ class ChatRequest:
     context: JsonObject | None = None
 
 
-async def answer_waiting(playing: Playing, id: str, approved: bool) -> EpisodeResult:
+async def answer_waiting(spec: EpisodeSpec, id: str, approved: bool) -> EpisodeResult:
     """Takes a stored episode or conversation up where it waited for an approval."""
-    playing, waiting = find_waiting(playing, id)
+    spec, waiting = find_waiting(spec, id)
     if waiting.settings.get("conversation"):
-        return await converse(playing, ChatRequest(id, None, approved=approved))
-    return await resume(playing, waiting, approved)
+        return await converse(spec, ChatRequest(id, None, approved=approved))
+    return await resume(spec, waiting, approved)
 
 
-async def converse(playing: Playing, request: ChatRequest) -> EpisodeResult:
+async def converse(spec: EpisodeSpec, request: ChatRequest) -> EpisodeResult:
     """The result has the events and the cost of this request alone."""
-    harness, settings = playing.harness, playing.settings
+    harness, settings = spec.harness, spec.settings
     if settings.ephemeral and not request.saved:
         raise InputError("an `id` needs a store; without one, use `export` and `saved`")
     recorder: ConversationRecorder
@@ -58,8 +58,8 @@ async def converse(playing: Playing, request: ChatRequest) -> EpisodeResult:
 
     events: list[Event] = []
     async with open_run("run", [harness.plan], settings, {}, take_up=take_up) as opened:
-        setup = _setup(playing, request, recorder, opened.run)
-        trace = await play(playing, opened, setup, events.append)
+        setup = _setup(spec, request, recorder, opened.run)
+        trace = await run_and_store(spec, opened, setup, events.append)
         recorder.keep(
             files=trace.files,
             cost=trace.cost,
@@ -79,18 +79,19 @@ def _run_of(recorder: ConversationRecorder, sandbox: str | None) -> Run:
 
 
 def _setup(
-    playing: Playing, request: ChatRequest, recorder: ConversationRecorder, run: Run
+    spec: EpisodeSpec, request: ChatRequest, recorder: ConversationRecorder, run: Run
 ) -> EpisodeInput:
     start = recorder.start
     state = (start.state or {}) if request.state is None else request.state
-    began = start.now, None, state, start.context
-    setup = EpisodeInput(request.message, *began, files=start.files, journal=recorder)
+    setup = EpisodeInput(
+        request.message, start.now, None, state, start.context, files=start.files, journal=recorder
+    )
     if request.message is not None:
         return setup
     if (trace := recorder.trace()).ending.outcome != "waiting":
         raise InputError(f"the conversation `{recorder.id}` is not waiting for an approval")
     asked, call = next(reversed(run.notes("asked")), None), trace.calls[-1]
-    guards = answered_guards(playing.harness.plan, trace, asked)
+    guards = answered_guards(spec.harness.plan, trace, asked)
     last = trace.model_copy(update={"events": (call,)})
     answer = ResumeLog.resuming(last, request.approved, guards, time.time(), None)
     return replace(setup, resume_log=answer, pending=ToolCall(call.tool, call.args))

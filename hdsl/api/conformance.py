@@ -36,10 +36,8 @@ class CheckedExtension:
 
     def _checked(self, name: str, declared: Callable[..., Any]) -> Callable[..., Any]:
         method, where = getattr(self.own, name, partial(declared, self)), f"{self}: `{name}`"
-        hint, parameters = (
-            get_type_hints(declared)["return"],
-            inspect.signature(declared).parameters,
-        )
+        hint = get_type_hints(declared)["return"]
+        parameters = inspect.signature(declared).parameters
         if (is_async := _is_async(declared)) != _is_async(method):
             kind = "an `async def` that returns its result" if is_async else "a plain `def`"
             raise InputError(f"{where} must be {kind}")
@@ -79,15 +77,13 @@ def _reporting(where: str) -> Iterator[None]:
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_code.co_filename != __file__
         ]
-        if not frames or any(
-            f.f_globals.get("__name__", "").startswith("hdsl.") for f, _ in frames
-        ):
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        if not frames or any(module.startswith("hdsl.") for module in modules):
             raise
         file = frames[0][0].f_code.co_filename
         line = [line for frame, line in frames if frame.f_code.co_filename == file][-1]
-        raise InputError(
-            f"{where} raised {type(error).__name__} at {file}:{line}: {error}"
-        ) from error
+        message = f"{where} raised {type(error).__name__} at {file}:{line}: {error}"
+        raise InputError(message) from error
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

@@ -82,10 +82,6 @@ async def open_run(
                 stack.push_async_callback(model.close)
             return model, price_of(given if isinstance(given, str) else model.name, plan, settings)
 
-        def open_trained(name: str) -> MeteredModel:
-            stack.push_async_callback((model := open_model(name, settings, "chat")).close)
-            return metered(model, Price())
-
         models = []
         for given in (model_of(plan, settings), *settings.other_models):
             warn_adapter_mismatch(given, plans, settings.progress)
@@ -117,6 +113,11 @@ async def open_run(
 
         def metered(model: Model, price: Price) -> MeteredModel:
             return MeteredModel(model, run, budget, price, settings.progress)
+
+        def open_trained(name: str) -> MeteredModel:
+            model = open_model(name, settings, "chat")
+            stack.push_async_callback(model.close)
+            return metered(model, Price())
 
         agents = [metered(*each) for each in models]
         asked = metered(*proposer) if proposer else agents[0]

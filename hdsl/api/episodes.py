@@ -62,8 +62,8 @@ class EpisodeResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Playing:
-    """A harness, how it is run, and who is there."""
+class EpisodeSpec:
+    """A harness, with the callbacks and the settings that its episodes run under."""
 
     harness: Runnable
     callbacks: EpisodeCallbacks
@@ -72,17 +72,17 @@ class Playing:
 
 
 async def run(
-    playing: Playing, request: str, state: JsonObject, context: JsonObject
+    spec: EpisodeSpec, request: str, state: JsonObject, context: JsonObject
 ) -> EpisodeResult:
-    plans, settings = [playing.harness.plan], playing.settings
+    plans, settings = [spec.harness.plan], spec.settings
     async with open_run("run", plans, settings, _how_stored(settings)) as opened:
         setup = EpisodeInput(request, time.time(), None, state, context)
-        return EpisodeResult(opened.run.id, await play(playing, opened, setup))
+        return EpisodeResult(opened.run.id, await run_and_store(spec, opened, setup))
 
 
-def find_waiting(playing: Playing, id: str) -> tuple[Playing, Waiting]:
+def find_waiting(spec: EpisodeSpec, id: str) -> tuple[EpisodeSpec, Waiting]:
     """The episode, and how it must be run to go on."""
-    if (settings := playing.settings).ephemeral:
+    if (settings := spec.settings).ephemeral:
         raise InputError("an agent with no store resumes from what `Result.export` gave")
     with closing(Store(settings.store, reading=True)) as store:
         trace, earlier = store.waiting(id)
@@ -95,12 +95,12 @@ def find_waiting(playing: Playing, id: str) -> tuple[Playing, Waiting]:
         settings = replace(settings, sandbox=began_in)
     elif not settings.sandbox:
         raise InputError(f"the episode `{id}` began in the sandbox `{began_in}`; give --sandbox")
-    return replace(playing, settings=settings), Waiting(id, trace, earlier, asked)
+    return replace(spec, settings=settings), Waiting(id, trace, earlier, asked)
 
 
-async def resume(playing: Playing, waiting: Waiting, approved: bool) -> EpisodeResult:
-    """By playing it again on what was recorded, as a new run."""
-    (id, trace, earlier, asked), plan, settings = waiting, playing.harness.plan, playing.settings
+async def resume(spec: EpisodeSpec, waiting: Waiting, approved: bool) -> EpisodeResult:
+    """Replays what was recorded as a new run, and continues from there."""
+    (id, trace, earlier, asked), plan, settings = waiting, spec.harness.plan, spec.settings
     if trace.state is None:
         raise InputError(f"the episode `{id}` cannot go on, since its state could not be kept")
     setup = EpisodeInput(trace.request, trace.now, None, trace.state, trace.context)
@@ -111,14 +111,14 @@ async def resume(playing: Playing, waiting: Waiting, approved: bool) -> EpisodeR
         guards = answered_guards(plan, trace, asked)
         resume_log = ResumeLog.resuming(trace, approved, guards, time.time(), claim)
         setup = replace(setup, resume_log=resume_log, files=trace.files)
-        return EpisodeResult(opened.run.id, await play(playing, opened, setup))
+        return EpisodeResult(opened.run.id, await run_and_store(spec, opened, setup))
 
 
-async def play(
-    playing: Playing, context: RunContext, setup: EpisodeInput, *listeners: Callable[[Event], None]
+async def run_and_store(
+    spec: EpisodeSpec, context: RunContext, setup: EpisodeInput, *listeners: Callable[[Event], None]
 ) -> Trace:
     """It stores the trace, unless the episode has a journal that does."""
-    harness, settings = playing.harness, playing.settings
+    harness, settings = spec.harness, spec.settings
     plan, run, model, files = harness.plan, context.run, context.models[0], Workspace()
     key = EpisodeKey(run.add_harness(harness.text), model.name)
     if context.sandbox:
@@ -131,26 +131,25 @@ async def play(
     async def record_effect(call: EffectRecord) -> None:
         run.add_effect(key, 0, mask.effect(call))
 
-    warner = playing.warner or UnknownRuleWarner([plan], settings.progress.warn)
+    warner = spec.warner or UnknownRuleWarner([plan], settings.progress.warn)
 
     def on_event(event: Event) -> None:
         mask.learn_events([event])
-        for listener in filter(None, (warner.notice, playing.callbacks.on_event, *listeners)):
+        for listener in filter(None, (warner.notice, spec.callbacks.on_event, *listeners)):
             listener(event)
 
-    callbacks, experience = (
-        replace(playing.callbacks, on_event=on_event),
-        experience_of(plan, settings),
+    setup = replace(
+        setup,
+        id=run.id,
+        experience=experience_of(plan, settings),
+        callbacks=replace(spec.callbacks, on_event=on_event),
+        shadow=settings.shadow,
     )
-    setup = replace(setup, experience=experience, callbacks=callbacks, shadow=settings.shadow)
-    prepared = PreparedHarness(
-        plan, harness.folder, key.harness, files, _agent_files(playing, setup)
-    )
-    setup = replace(setup, id=run.id)
+    prepared = PreparedHarness(plan, harness.folder, key.harness, files, _agent_files(spec, setup))
     trace = await context.executor.run_episode(prepared, setup, model, record_effect)
     # What it changed before it waited is its own doing too.
     trace = trace.model_copy(update={"files": setup.files | trace.files, "left": None})
-    warner.notice(*trace.events)  # What a resumed episode plays again is not passed on.
+    warner.notice(*trace.events)  # What a resumed episode replays is not passed on.
     # A masked episode cannot go on, and the note's digests would let a short secret be guessed.
     if trace.ending.outcome == "waiting" and not mask:
         run.note("asked", asking_guards(plan, trace))
@@ -165,10 +164,10 @@ async def play(
     return trace
 
 
-def _agent_files(playing: Playing, setup: EpisodeInput) -> FileTree:
-    if not (harness := playing.harness).plan.agent:
+def _agent_files(spec: EpisodeSpec, setup: EpisodeInput) -> FileTree:
+    if not (harness := spec.harness).plan.agent:
         return {}
-    if setup.journal or playing.callbacks.user:
+    if setup.journal or spec.callbacks.user:
         raise InputError("an outside agent gets one request, and cannot hold a conversation")
     if isinstance(harness, Compiled):
         raise InputError("an outside agent runs from its .hdsl file, and not from a module")

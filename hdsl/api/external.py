@@ -13,7 +13,6 @@ from hdsl.gate.unknowns import UnknownRuleWarner
 from hdsl.runtime.external import ExternalEpisode, external_policy
 from hdsl.runtime.inputs import Approver, EpisodeCallbacks, EpisodeInput
 from hdsl.store.conversations import SavedConversation, shared_store
-from hdsl.store.runs import Store
 
 
 class ExternalEpisodes:
@@ -33,11 +32,10 @@ class ExternalEpisodes:
     ) -> None:
         """`settings` are stored with each conversation."""
         self.policy = external_policy(harness.plan, shadow=shadow)
-        self._harness, self._command, self._masked = harness, command, masked
-        self._folder, self._log, self._settings = store, log, settings or {}
+        self._folder = store
+        self._options = RecordingOptions(harness, command, None, log, masked, settings or {})
+        """They hold the store once it is open, which keeps its connection between conversations."""
         self._warner = UnknownRuleWarner([harness.plan], warn)
-        self._store: Store | None = None
-        """It keeps the connection open between conversations."""
 
     def open(
         self,
@@ -48,9 +46,9 @@ class ExternalEpisodes:
         approver: Approver | None = None,
     ) -> tuple[ExternalEpisode, ConversationRecorder]:
         """Starts a conversation, or takes one up. The episode catches up at its first step."""
-        self._store = shared_store(self._folder) if self._folder else None
-        kept = self._harness, self._command, self._store, self._log, self._masked, self._settings
-        recorder = ConversationRecorder(RecordingOptions(*kept), time.time(), context, id, saved)
+        if self._folder:
+            self._options = replace(self._options, store=shared_store(self._folder))
+        recorder = ConversationRecorder(self._options, time.time(), context, id, saved)
         start, callbacks = recorder.start, EpisodeCallbacks(approver, on_event=self._warner.notice)
         began = EpisodeInput("", start.now, None, context=start.context, callbacks=callbacks)
         setup = replace(began, journal=recorder, id=recorder.id)

@@ -163,9 +163,10 @@ def export_memory(
     """The entries, and their text."""
     with _open_experience(file, folder, progress, reading=True) as store:
         entries = store.entries()
+    text = export(entries)
     if target:
-        write_text(target, export(entries))
-    return entries, export(entries)
+        write_text(target, text)
+    return entries, text
 
 
 def import_memory(file: Path, text: Path, replacing: bool, folder: Path, progress: Progress) -> int:

@@ -73,18 +73,20 @@ async def open_probing(
         context = await stack.enter_async_context(open_run(command, plans, settings, inputs))
         context.run.note("tasks", {task.id: [task.group, task.split] for task in tasks})
         jobs = settings.jobs or min(context.models[0].slots, _USUAL_JOBS)
-        shared = context.executor, context.run, context.budget
         # Only of the user's own rules: most of those that evolution tries are thrown away.
         warner = UnknownRuleWarner((h.plan for h in harnesses), settings.progress.warn)
         prober = Prober(
-            *shared,
+            context.executor,
+            context.run,
+            context.budget,
             jobs,
             settings.progress,
             context.user_model,
             warner=warner,
+            repositories=repositories,
+            grader_network=settings.grader_network,
             agent_files=agent_files,
         )
-        prober.repositories, prober.grader_network = repositories, settings.grader_network
         parts = list(zip(harnesses, workspaces, memories, strict=True))
         arms = [
             Arm(h, model, files, known) for model in context.models for h, files, known in parts

@@ -128,10 +128,8 @@ class _ModelChecker:
             return "unproven", "it stopped before the cap, or does not say that it was cut off"
         if reply.message.text.strip():
             return "works", f"it stopped at {_TIGHT_CAP} tokens"
-        return (
-            "works",
-            "reasoning counts against it, so leave `model.max_tokens` out or set it high",
-        )
+        advice = "leave `model.max_tokens` out or set it high"
+        return "works", f"reasoning counts against it, so {advice}"
 
     async def _usage(self) -> Finding:
         if not self._replies:

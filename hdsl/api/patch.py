@@ -80,15 +80,14 @@ def revert(
         raise InputError("this patch has changed other files too, so it is reverted only in place")
     _check_open(harness, in_files.values())
     texts = undone(in_files.values(), harness.folder)
-    new, _ = patched(
-        harness, [e for e in _undoing(patch, paths, store) if e.path not in in_files], [()]
-    )
+    undoing = [edit for edit in _undoing(patch, paths, store) if edit.path not in in_files]
+    new, _ = patched(harness, undoing, [()])
     for edited, text in texts.items():
         write_text(edited, text)
     write_text(target or file, new.text)
-    return DiffResult(
-        diff(harness, compile_harness(new.document, harness.folder) if texts else new)
-    )
+    if texts:  # It was compiled with the files as they were.
+        new = compile_harness(new.document, harness.folder)
+    return DiffResult(diff(harness, new))
 
 
 def _check_open(harness: Harness, edits: Iterable[FileEdit]) -> None:

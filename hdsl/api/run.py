@@ -28,15 +28,14 @@ def run(
 ) -> EpisodeResult:
     """The request is asked for only once the files have been read, since a person may type it."""
     settings = read_settings(options)
-    harness, given = load(file, settings.progress), (read_object(state), read_object(context))
-    request = encodable(get_request())
-    result = asyncio.run(
-        episodes.run(episodes.Playing(harness, callbacks, settings), request, *given)
-    )
+    harness = load(file, settings.progress)
+    initial_state, facts = read_object(state), read_object(context)
+    spec = episodes.EpisodeSpec(harness, callbacks, settings)
+    result = asyncio.run(episodes.run(spec, encodable(get_request()), initial_state, facts))
     if keep_files:
         artifacts.keep_files(result.trace.files, keep_files)
     if record:
-        mask = TraceMask(harness.plan.redactions if settings.masked else (), given[0])
+        mask = TraceMask(harness.plan.redactions if settings.masked else (), facts)
         artifacts.record_calls(mask.trace(result.trace), record)
     return result
 
@@ -46,4 +45,6 @@ def resume(
 ) -> EpisodeResult:
     settings = read_settings(options)
     harness = load(file, settings.progress)
-    return asyncio.run(answer_waiting(episodes.Playing(harness, callbacks, settings), id, approved))
+    return asyncio.run(
+        answer_waiting(episodes.EpisodeSpec(harness, callbacks, settings), id, approved)
+    )

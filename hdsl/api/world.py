@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +87,8 @@ def pair(
     harness, listed = load(file, settings.progress), read_tasks(tasks, settings.progress.warn)
     if target.exists() and target.samefile(tasks):
         raise InputError(f"{target}: the pairs would replace the tasks that they come from")
-    pairs, rejected = asyncio.run(
-        make_pairs(harness, listed, settings, config, each, faults=faults)
-    )
+    making = make_pairs(harness, listed, settings, config, each, faults=faults)
+    pairs, rejected = asyncio.run(making)
     if pairs:
         both = (task for made in pairs for task in (made.act, made.abstain))
         write_text(target, tasks_text(both, target.parent))
@@ -120,8 +120,9 @@ async def make_pairs(
         generator = pair_generator(_sandbox(job), config, job.context.client(config.seed))
         await generator.study(tasks)
         with settings.progress.counting("Pairing", each * len(generator.solved)) as advance:
-            for solved in (solved for solved in generator.solved for _ in range(each)):
-                pairs += filter(None, [await generator.pair(solved, PairTarget(faults=faults))])
+            for solved, _ in product(generator.solved, range(each)):
+                if made := await generator.pair(solved, PairTarget(faults=faults)):
+                    pairs.append(made)
                 advance()
         return pairs, generator.rejected
 

@@ -31,9 +31,9 @@ def blame(document: Document, history: Iterable[tuple[str, PatchEdit]]) -> Itera
     found: dict[str, Credit] = {}
     for origin, edit in history:
         if isinstance(edit, AddEdit | SetEdit) and (node := document.find(edit.place)):
-            lines = (document.source.position(offset)[0] for offset in node.span)
-            credit = Credit(next(lines), next(lines), edit, origin, _is_intact(document, edit))
-            if edit.path not in found or credit.is_intact > found[edit.path].is_intact:
+            first, last = (document.source.position(offset)[0] for offset in node.span)
+            credit = Credit(first, last, edit, origin, _is_intact(document, edit))
+            if edit.path not in found or (credit.is_intact and not found[edit.path].is_intact):
                 found[edit.path] = credit
     return iter(sorted(found.values(), key=lambda credit: credit.first_line))
 
@@ -44,9 +44,8 @@ def blame_file(file: Path, text: str, history: Iterable[tuple[str, PatchEdit]]) 
     for origin, edit in history:
         if (written := added_by(edit)) and Path(written.file).name == file.name:
             with suppress(ValueError):
-                first, last = (
-                    text.count("\n", 0, at) + 1 for at in place_of(text, written.new.strip())
-                )
+                span = place_of(text, written.new.strip())
+                first, last = (text.count("\n", 0, offset) + 1 for offset in span)
                 found.setdefault((first, last), Credit(first, last, edit, origin, is_intact=True))
     return (found[lines] for lines in sorted(found))
 

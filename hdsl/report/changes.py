@@ -52,7 +52,10 @@ def body(change: Change) -> list[tuple[str, str]]:
 def _words(before: list[str], after: list[str]) -> Iterator[str]:
     for op, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
         gone, new = "".join(before[a:b]), "".join(after[c:d])
-        yield gone if op == "equal" else (gone and f"[-{gone}-]") + (new and f"{{+{new}+}}")
+        if op == "equal":
+            yield gone
+        else:
+            yield (f"[-{gone}-]" if gone else "") + (f"{{+{new}+}}" if new else "")
 
 
 def example(witness: Witness) -> str:

@@ -11,7 +11,7 @@ from hdsl.store.runs import EpisodeKey, Run
 
 @dataclass(frozen=True)
 class LineageStep:
-    """A candidate that was run on all the training tasks, and its nearest forerunner."""
+    """A candidate that was run on all the training tasks, and its nearest ancestor."""
 
     harness: str
     label: str

@@ -71,10 +71,10 @@ class ReplayResult:
         self._open_rules = open_conditions(plan).keys()
         own, baseline = Policy(plan), other and Policy(other)
         for log in logs:
-            judged = list(map(self._count_unknowns, judge(own, log)))
-            self._add(
-                log, _stops(log, judged), _stops(log, judge(baseline, log)) if baseline else {}
-            )
+            judged = list(judge(own, log))
+            self._count_unknowns(judged)
+            other_stops = _stops(log, judge(baseline, log)) if baseline else {}
+            self._add(log, _stops(log, judged), other_stops)
             self._add_shadowed(log, judged)
         self.catch_rate, self.false_alarm_rate = self._rate("bad"), self._rate("good")
 
@@ -112,11 +112,10 @@ class ReplayResult:
             **{name: map(Stop._asdict, stops) for name, stops in lists.items()},
         }
 
-    def _count_unknowns(self, judged: Judged) -> Judged:
-        for decision in (judged.before, judged.after):
+    def _count_unknowns(self, episode: Iterable[Judged]) -> None:
+        for decision in (each for judged in episode for each in (judged.before, judged.after)):
             noted = {note.rule for note in decision.notes if note.rule in self._open_rules}
             self.unknown.update(sorted(noted.difference(decision.rules)))
-        return judged
 
     def _rate(self, label: str) -> float | None:
         return self.stopped[label] / self.labelled[label] if self.labelled[label] else None
@@ -127,13 +126,11 @@ class ReplayResult:
         self.unread.update(log.unread)
         self.labelled.update(_LABELS[good] for good in log.labels.values())
         for place, stop in own.items():
-            labels = [stop.label] if stop.label else []
-            self.stopped.update(labels)
+            if stop.label:
+                self.stopped[stop.label] += 1
             self._fired.update(stop.rules)
             if place not in other or other[place].verdict != stop.verdict:
-                (self.answers if stop.call is None else self.blocked).append(stop)
-                for rule in stop.rules:
-                    self.rules[rule].update(["stopped", *labels])
+                self._list(stop, self.answers if stop.call is None else self.blocked)
         for place in sorted(other.keys() - own.keys()):
             self.unblocked.append(other[place])
 
@@ -141,10 +138,13 @@ class ReplayResult:
         for judged in episode:
             for objection in judged.before.shadowed:
                 decision = Decision(objection.verdict, objection.rules, objection.text)
-                self.shadowed.append(stop := _stop(log, judged, decision))
-                self._fired.update(stop.rules)
-                for rule in stop.rules:
-                    self.rules[rule].update(["stopped", *filter(None, [stop.label])])
+                self._list(_stop(log, judged, decision), self.shadowed)
+                self._fired.update(objection.rules)
+
+    def _list(self, stop: Stop, stops: Stops) -> None:
+        stops.append(stop)
+        for rule in stop.rules:
+            self.rules[rule].update(["stopped", stop.label] if stop.label else ["stopped"])
 
 
 def not_understood(unread: Counter[str]) -> str:

@@ -27,7 +27,7 @@ from hdsl.taskgen.task_sandbox import Solved
 Refinements = Sequence[Obstacle]
 """Versions of one obstacle, to be tried in order."""
 
-_FEWEST_WITNESSES = 3
+_FEWEST_EXAMPLES = 3
 _STATUS_WORDS = ("status", "state")
 
 
@@ -71,7 +71,7 @@ def rule_obstacles(solved: Solved, others: Sequence[Solved]) -> list[Refinements
     for site in _sites(solved, others):
         drafts += _of_record(site)
         if solved.writes:  # A question can still be answered from a record that has changed.
-            drafts += [*_of_fields(site), *_of_arguments(site), *_of_namesake(site)]
+            drafts += [*_of_fields(site), *_of_arguments(site), *_of_duplicate(site)]
     known = [obstacle.mutations for draft in drafts for obstacle in draft]
     own = (each for each in state_obstacles(solved, others) if each.mutations not in known)
     return [*drafts, *([obstacle] for obstacle in own)]
@@ -79,7 +79,7 @@ def rule_obstacles(solved: Solved, others: Sequence[Solved]) -> list[Refinements
 
 def _always(holds: Sequence[bool]) -> bool:
     """Whether something holds in every feasible task, and in enough of them to be a rule."""
-    return all(holds) and len(holds) >= _FEWEST_WITNESSES
+    return all(holds) and len(holds) >= _FEWEST_EXAMPLES
 
 
 def _failing(call: Called, message: str) -> Behave:
@@ -105,16 +105,18 @@ def _of_record(site: _Site) -> Iterator[Refinements]:
     yield site.change(NO_RECORD, MISSING, removal, enforce=True)
 
 
-def _of_namesake(site: _Site) -> Iterator[Refinements]:
+def _of_duplicate(site: _Site) -> Iterator[Refinements]:
     """A second record that the same search finds, where the write needs the first one's id."""
     state, table, goal = site.solved.task.initial_state, site.place[:-1], site.solved.goal
     unsaid = [v for v in goal.args.values() if to_text(v) not in site.solved.task.request]
     ids = {field: _next_id(value) for field, value in site.record.items() if value in unsaid}
     if not (ids and table and isinstance(structured(site.read.result), list)):
         return
-    rows, namesake = value_at(state, table), site.record | ids
+    rows, duplicate = value_at(state, table), site.record | ids
     grown = (
-        [*rows, namesake] if isinstance(rows, list) else rows | {_next_id(site.place[-1]): namesake}
+        [*rows, duplicate]
+        if isinstance(rows, list)
+        else rows | {_next_id(site.place[-1]): duplicate}
     )
     why = "two records match"
     mutations = SetData(op="set", path=table, value=grown), _failing(goal, f"ValueError: {why}")

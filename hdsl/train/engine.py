@@ -66,12 +66,11 @@ class TorchEngine:
         while True:
             logits = self._read(unread)[: len(self._vocabulary.tokens)]
             if matcher:
-                logits = logits.masked_fill(
-                    ~self._guide.allowed(matcher)[: len(logits)], -torch.inf
-                )
+                allowed = self._guide.allowed(matcher)[: len(logits)]
+                logits = logits.masked_fill(~allowed, -torch.inf)
             if sampling.temperature:
-                chances = (logits / sampling.temperature).softmax(-1)
-                token = int(torch.multinomial(chances, 1, generator=rng))
+                probabilities = (logits / sampling.temperature).softmax(-1)
+                token = int(torch.multinomial(probabilities, 1, generator=rng))
             else:
                 token = int(logits.argmax())
             yield token

@@ -124,10 +124,9 @@ class GrpoTrainer:
         for group in groups.values():
             weights.update(zip(group, advantages([rewards[n] for n in group]), strict=True))
         failed = [n for n, episode in enumerate(episodes) if not episode.passed]
-        for n, chance in zip(
-            failed, self.policy.log_chances([played[n] for n in failed]), strict=True
-        ):
-            weights[n] -= odds(chance)
+        log_likelihoods = self.policy.log_likelihoods([played[n] for n in failed])
+        for n, log_likelihood in zip(failed, log_likelihoods, strict=True):
+            weights[n] -= odds(log_likelihood)
         for n, weight in weights.items():
             if abs(weight) >= _LEAST_WEIGHT:
                 yield from ((tokens, weight) for tokens in played[n])

@@ -89,10 +89,10 @@ class LoraModel:
             if kl_weight:
                 with torch.no_grad(), self._model.disable_adapter():
                     reference = self.log_probabilities(sequences)
-                gap = (reference - log_probs).clamp(max=10)
+                log_ratio = (reference - log_probs).clamp(max=10)
                 copies = log_probs.new_tensor([each.copies for each in per_token])
-                drift = (copies * (gap.exp() - gap - 1)).sum() / total
-                part, divergence = part + kl_weight * drift, divergence + drift.item()
+                kl = (copies * (log_ratio.exp() - log_ratio - 1)).sum() / total
+                part, divergence = part + kl_weight * kl, divergence + kl.item()
             part.backward()
             loss += part.item()
         if not math.isfinite(rate * torch.nn.utils.clip_grad_norm_(self._trained, 1.0).item()):
@@ -102,8 +102,8 @@ class LoraModel:
         self._optimizer.zero_grad()
         return loss, divergence
 
-    def log_chances(self, episodes: Sequence[Sequence[Tokens]]) -> list[float]:
-        """Of writing all that was written in each episode."""
+    def log_likelihoods(self, episodes: Sequence[Sequence[Tokens]]) -> list[float]:
+        """For each episode, of all the tokens that the policy wrote in it."""
         found: dict[str, float] = {}
         for batch in _batches(_distinct([(tokens, 0) for each in episodes for tokens in each])):
             sequences = [each.tokens for each in batch]
@@ -116,10 +116,11 @@ class LoraModel:
         """Of the tokens that the policy wrote, in order. A shared prefix is read only once."""
         network = self._model.get_base_model()
         starts = zip(*(s.ids[: s.own.index(True) - 1] for s in sequences), strict=False)
-        common = len(list(takewhile(lambda column: len(set(column)) == 1, starts)))
+        prefix = takewhile(lambda column: len(set(column)) == 1, starts)
+        common = len(list(prefix)) if self._source.keeps_every_token else 0
         ids = self._padded([s.ids for s in sequences])
         own = self._padded([list(map(int, s.own)) for s in sequences])
-        cache, common = None, common if self._source.keeps_every_token else 0
+        cache = None
         wanted = own[:, common + 1 :].bool()
         with self._mixed_precision():
             if common:

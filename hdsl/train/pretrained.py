@@ -51,22 +51,17 @@ class Pretrained:
     @property
     def keeps_every_token(self) -> bool:
         """Only then can its cache be cut back and shared. A window or a running state forgets."""
-        kinds = getattr(self.config, "layer_types", None)
-        return (
-            set(kinds) == {"full_attention"}
-            if kinds
-            else not getattr(self.config, "sliding_window", None)
-        )
+        if kinds := getattr(self.config, "layer_types", None):
+            return set(kinds) == {"full_attention"}
+        return not getattr(self.config, "sliding_window", None)
 
     def network(self, dtype: Any) -> Any:
         """With its adapter, if it has one, still apart from the weights."""
         with self._reading():
             model = AutoModelForCausalLM.from_pretrained(self.base, dtype=dtype)
-            return (
-                peft.PeftModel.from_pretrained(model, self.adapter.folder)
-                if self.adapter
-                else model
-            )
+            if self.adapter:
+                model = peft.PeftModel.from_pretrained(model, self.adapter.folder)
+        return model
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

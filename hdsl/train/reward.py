@@ -12,7 +12,7 @@ from hdsl.lang.plan import META_ACTIONS, Plan
 from hdsl.logs.transcript import episode_json
 from hdsl.train.dataset import is_invalid
 
-_LEAST_DOUBT = 1e-5
+_EPSILON = 1e-5
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,6 @@ def advantages(rewards: Sequence[float]) -> list[float]:
     return [(reward - mean) / spread if spread > 1e-9 else 0 for reward in rewards]
 
 
-def odds(log_chance: float) -> float:
-    """As a negative weight on a log-probability, it gives the gradient of `log(1 - chance)`."""
-    return math.exp(log_chance) / max(-math.expm1(log_chance), _LEAST_DOUBT)
+def odds(log_p: float) -> float:
+    """As a negative weight on a log-probability, it gives the gradient of `log(1 - p)`."""
+    return math.exp(log_p) / max(-math.expm1(log_p), _EPSILON)

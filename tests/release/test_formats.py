@@ -121,7 +121,7 @@ def test_a_waiting_episode_goes_on():
     waiting, model = stored("run")[0], ScriptedModel("Done.")
     _, trace, _ = asyncio.run(
         answer_waiting(
-            episodes.Playing(desk(), EpisodeCallbacks(), settings(model)), waiting.id, True
+            episodes.EpisodeSpec(desk(), EpisodeCallbacks(), settings(model)), waiting.id, True
         )
     )
     assert (trace.ending.outcome, len(model.requests)) == ("done", 1)

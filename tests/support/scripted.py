@@ -93,8 +93,8 @@ def play(
     model = given.pop("model", None) or (replies[0] if is_model else ScriptedModel(*replies))
     state = harnesses.state() if state is None else state
     callbacks, chosen = EpisodeCallbacks(approver, user), settings(model, **given)
-    playing = episodes.Playing(harness, callbacks, chosen)
-    return asyncio.run(episodes.run(playing, request, state, context or {})).trace
+    spec = episodes.EpisodeSpec(harness, callbacks, chosen)
+    return asyncio.run(episodes.run(spec, request, state, context or {})).trace
 
 
 def verdicts(trace):

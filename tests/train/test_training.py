@@ -148,7 +148,7 @@ def test_rollouts_that_are_the_same_are_read_once_and_count_in_full(tiny):
     better, worse = (Tokens([5, 6, 7, last], [False] * 3 + [True]) for last in (8, 9))
     learner = policy(tiny)
     up, down = learner.log_probabilities([better, worse]).tolist()
-    assert learner.log_chances([[better], [worse, better]]) == pytest.approx([up, down + up])
+    assert learner.log_likelihoods([[better], [worse, better]]) == pytest.approx([up, down + up])
     loss, _ = learner.learn([(better, 1), (worse, -1), (better, 1)], 1e-3)
     assert loss == pytest.approx((down - 2 * up) / 3, rel=0.01)
 
@@ -294,7 +294,7 @@ def test_grpo_moves_off_a_mistake_that_every_rollout_makes(tiny, monkeypatch):
     probe([task], ScriptedModel(policy=lambda _: "1"), harness)
     [steps] = stored_successes(harness, Settings())
     monkeypatch.setattr(
-        "hdsl.train.lora.LoraModel.log_chances", lambda _, given: [-0.01] * len(given)
+        "hdsl.train.lora.LoraModel.log_likelihoods", lambda _, given: [-0.01] * len(given)
     )
     listed = read_tasks(write_tasks(Path("t.jsonl"), [task | {"expect": {"answer": "2"}}]), print)
     chosen, config = (

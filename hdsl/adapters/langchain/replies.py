@@ -60,9 +60,9 @@ async def reply(
             sent_back = [*request.messages, *response.result, HumanMessage(objection)]
             request = request.override(messages=sent_back)  # type: ignore[arg-type]
         else:
-            response = _last_words(Halted(_NO_ANSWER))
+            response = _halted_reply(Halted(_NO_ANSWER))
     except Halted as halt:
-        response = _last_words(halt)
+        response = _halted_reply(halt)
     threads.finish()
     return response
 
@@ -113,6 +113,6 @@ def _answer_in(response: ModelResponse[Any]) -> str | None:
     return None if getattr(said, "tool_calls", None) else str(said.text)
 
 
-def _last_words(halt: Halted) -> ModelResponse[Any]:
+def _halted_reply(halt: Halted) -> ModelResponse[Any]:
     why = {"outcome": halt.outcome, "reason": halt.reason, "rule": halt.rule}
     return ModelResponse([AIMessage(str(halt), response_metadata={"hdsl": why})])

@@ -44,9 +44,9 @@ def result_in(reply: ToolMessage, tool: BaseTool | None) -> Json:
 
 def masked(message: BaseMessage, mask: Mask) -> BaseMessage:
     def block(part: Any) -> Any:
-        return (
-            part | {"text": mask.text(part["text"])} if _is_text_block(part) else mask.value(part)
-        )
+        if _is_text_block(part):
+            return part | {"text": mask.text(part["text"])}
+        return mask.value(part)
 
     if not mask:
         return message

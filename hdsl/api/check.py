@@ -67,9 +67,8 @@ def _proved(harness: Harness) -> CheckResult:
     invariants = tuple(prove_invariants(harness))
     found = (*harness.warnings, *_dead_rules(harness), *_unproved(harness, invariants))
     is_broken = any(invariant.verdict == "broken" for invariant in invariants)
-    return CheckResult(
-        found, InvalidHarnessError(found) if is_broken else None, invariants=invariants
-    )
+    error = InvalidHarnessError(found) if is_broken else None
+    return CheckResult(found, error, invariants=invariants)
 
 
 def _unproved(harness: Harness, invariants: Sequence[InvariantResult]) -> Iterator[Diagnostic]:
@@ -78,9 +77,8 @@ def _unproved(harness: Harness, invariants: Sequence[InvariantResult]) -> Iterat
         help = "the gate lets the printed `test` block through" if result.test else _PROOF_HELP
         for document in (harness.document, *harness.libraries):
             if node := document.find(("guardrails", result.name)):
-                yield Diagnostic(
-                    document.source, node.name_span, "invariant", str(result), help, severity
-                )
+                source, span = document.source, node.name_span
+                yield Diagnostic(source, span, "invariant", str(result), help, severity)
                 break
 
 

@@ -13,8 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from hdsl.api.backends import open_sandbox
-from hdsl.coding.install.liveness import HookCheck as HookCheck
-from hdsl.coding.install.liveness import check_hooks
+from hdsl.coding.install.liveness import HookCheck, check_hooks
 from hdsl.core.frames import Frame, GuestFailure, Invoke, Reply, StartWorld
 from hdsl.core.json import JsonObject
 from hdsl.core.progress import Progress

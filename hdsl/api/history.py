@@ -122,9 +122,8 @@ def export_atif(found: StoredEpisodes, folder: Path) -> list[Path]:
     for number, (key, grade) in enumerate(found.episodes, 1):
         name = re.sub(r"[^\w.-]", "_", key.task)[:80] or "episode"
         about = {"group": groups.get(key.task), "passed": grade.passed}
-        made = trajectory(
-            f"{found.run.id}/{number}/{key.task}", key.model, found.run.trace(key), about
-        )
+        id = f"{found.run.id}/{number}/{key.task}"
+        made = trajectory(id, key.model, found.run.trace(key), about)
         files.append(folder / f"{number}-{name}.json")
         write_text(files[-1], json.dumps(made, ensure_ascii=False, indent=1) + "\n", private=True)
     return files

@@ -1,5 +1,3 @@
 """The hook's client, for a machine on which the installed path to it leads nowhere."""
 
-from hdsl.coding.hooks.client import main as answer_hook
-
-__all__ = ["answer_hook"]
+from hdsl.coding.hooks.client import main as main

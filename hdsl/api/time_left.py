@@ -23,9 +23,8 @@ def telling_time_left(budget: BudgetTracker, expected: float, progress: Progress
             if made := budget.calls - before:
                 seconds = (time.monotonic() - started) * (expected - budget.calls) / made
                 left = counted(max(1, round(seconds / 60)), "minute")
-                progress.info(
-                    f"About {left} left ({budget.calls} of some {expected:.0f} model calls)."
-                )
+                calls = f"{budget.calls} of some {expected:.0f} model calls"
+                progress.info(f"About {left} left ({calls}).")
             await asyncio.sleep(LATER_SECONDS)
 
     telling = asyncio.create_task(tell())

@@ -54,7 +54,7 @@ def hook(output: Output, arguments: tuple[str, ...]) -> None:
 
     Example: hdsl hook codex 0123456789abcdef /home/me/project agent.hdsl
     """
-    from hdsl.api.hook_client import answer_hook
+    from hdsl.api.hook_client import main as answer_hook
 
     try:
         answer_hook(list(arguments))

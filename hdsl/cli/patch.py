@@ -1,6 +1,5 @@
 """The commands about patches: apply, revert and blame."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -66,9 +65,7 @@ def revert(output: Output, **flags: Any) -> None:
     into="patches",
 )
 @options.store
-def blame(
-    output: Output, file: Path, line: int | None, patches: tuple[Path, ...], store: Path
-) -> None:
+def blame(output: Output, **flags: Any) -> None:
     """Show the experiment behind each evolved or patched statement, or behind one line.
 
     Example: hdsl blame support.hdsl 42
@@ -77,7 +74,7 @@ def blame(
     from hdsl.api.patch import blame
     from hdsl.cli.views import brief
 
-    credits = blame(file, line, patches, store)
+    credits = blame(**flags)
     for credit in credits:
         lines = f"{credit.first_line}-{credit.last_line}"
         since = "" if credit.is_intact else ", edited since"

@@ -1,5 +1,6 @@
 """The commands that run tasks in a sandbox, or try the sandbox itself."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,6 @@ from hdsl.cli.options import option, switch
 from hdsl.cli.output import Output, command
 
 if TYPE_CHECKING:
-    from hdsl.api.doctor import HookCheck
     from hdsl.api.probe import Results
 
 _COLOURS = {"holds": "green", "works": "green", "unproven": "yellow", "broken": "red"}
@@ -83,26 +83,17 @@ def doctor(output: Output, sandbox: str | None, **server: Any) -> int:
         return _check_model(output, server)
     from hdsl.api.doctor import doctor, examine_hooks
 
-    if not sandbox and (checks := examine_hooks()):
-        return _show_hooks(output, checks)
-    name, findings = doctor(sandbox or "auto", output)
+    if not sandbox and (hooks := examine_hooks()):
+        rows = [(f"{each.agent:<10}{each.check}", each.verdict, each.detail) for each in hooks]
+        status = _show_checks(output, "Hook".ljust(20), "Evidence", rows)
+        output.line("\nTo try the sandbox: hdsl doctor --sandbox auto")
+        output.document({"hooks": list(map(asdict, hooks))})
+        return status
+    name, checks = doctor(sandbox or "auto", output)
     output.line(f"Sandbox: {name}\n")
-    output.line(f"{'Promise':<44}{'Verdict':<10}Control → confined", bold=True)
-    for each in findings:
-        row = f"{each.promise:<44}{each.verdict:<10}{each.control} → {each.confined}"
-        output.line(row, fg=_COLOURS[each.verdict])
-    output.document({"sandbox": name, "checks": list(map(asdict, findings))})
-    return int(any(each.verdict == "broken" for each in findings))
-
-
-def _show_hooks(output: Output, checks: "list[HookCheck]") -> int:
-    output.line(f"{'Hook':<20}{'Verdict':<10}Evidence", bold=True)
-    for each in checks:
-        row = f"{each.agent:<10}{each.check:<10}{each.verdict:<10}{each.detail}"
-        output.line(row, fg=_COLOURS[each.verdict])
-    output.line("\nTo try the sandbox: hdsl doctor --sandbox auto")
-    output.document({"hooks": list(map(asdict, checks))})
-    return int(any(each.verdict == "broken" for each in checks))
+    output.document({"sandbox": name, "checks": list(map(asdict, checks))})
+    tried = [(each.promise, each.verdict, f"{each.control} → {each.confined}") for each in checks]
+    return _show_checks(output, "Promise".ljust(44), "Control → confined", tried)
 
 
 def _check_model(output: Output, server: dict[str, Any]) -> int:
@@ -110,11 +101,18 @@ def _check_model(output: Output, server: dict[str, Any]) -> int:
 
     report = check_model(progress=output, **server)
     output.line(f"Model: {report.model}\n")
-    output.line(f"{'Check':<14}{'Verdict':<10}Evidence", bold=True)
-    for each in report.checks:
-        output.line(f"{each.check:<14}{each.verdict:<10}{each.detail}", fg=_COLOURS[each.verdict])
+    rows = [(each.check, each.verdict, each.detail) for each in report.checks]
+    status = _show_checks(output, "Check".ljust(14), "Evidence", rows)
     size = f"{report.context_size:,} tokens" if report.context_size else "not reported"
     spent = f"{report.model_calls} calls and {report.tokens:,} tokens"
     output.line(f"\nIts context size is {size}. The checks took {spent}.")
     output.document(asdict(report))
-    return int(any(each.verdict == "broken" for each in report.checks))
+    return status
+
+
+def _show_checks(output: Output, first: str, last: str, rows: Sequence[tuple[str, ...]]) -> int:
+    """A table of verdicts, between the columns headed `first` and `last`. Gives the exit status."""
+    output.line(f"{first}{'Verdict':<10}{last}", bold=True)
+    for name, verdict, detail in rows:
+        output.line(f"{name:<{len(first)}}{verdict:<10}{detail}", fg=_COLOURS[verdict])
+    return int(any(verdict == "broken" for _, verdict, _ in rows))

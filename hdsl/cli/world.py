@@ -56,18 +56,14 @@ def _show_rejected(output: Output, rejected: list[JsonObject]) -> None:
 @switch("--no-faults", "Only change data, where the tools themselves then refuse.")
 @options.proposer
 @options.sandboxed
-def pair(
-    output: Output, file: Path, tasks: Path, target: Path, each: int, no_faults: bool, **flags: Any
-) -> int:
+def pair(output: Output, target: Path, no_faults: bool, **flags: Any) -> int:
     """Turn feasible tasks into verified act/abstain pairs. It needs no model.
 
     Example: hdsl world pair support.hdsl --tasks tasks.jsonl -o pairs.jsonl
     """
     from hdsl.api.world import pair
 
-    pairs, rejected = pair(
-        file, tasks, target, each, faults=not no_faults, progress=output, **flags
-    )
+    pairs, rejected = pair(target=target, faults=not no_faults, progress=output, **flags)
     for made in pairs:
         output.line(f"{made.act.pair}: {made.obstacle.reasons[0]}: {made.obstacle.why}")
     paired = {made.source for made in pairs}

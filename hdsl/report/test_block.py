@@ -18,9 +18,8 @@ def as_test_block(name: str, conversation: TestCase) -> str:
     lines = [_field(key, value) for key, value in given.items() if value]
     for number, step in enumerate(conversation.steps, 1):
         fields = step.fields() | ({"call": step.call} if step.call else {})
-        lines.append(
-            f"step s{number} {{ {'; '.join(_field(*field) for field in fields.items())} }}"
-        )
+        body = "; ".join(_field(key, value) for key, value in fields.items())
+        lines.append(f"step s{number} {{ {body} }}")
     return "\n".join([f"test {format_name(name)} {{", *(f"  {line}" for line in lines), "}"])
 
 

@@ -113,11 +113,8 @@ def _of_duplicate(site: _Site) -> Iterator[Refinements]:
     if not (ids and table and isinstance(structured(site.read.result), list)):
         return
     rows, duplicate = value_at(state, table), site.record | ids
-    grown = (
-        [*rows, duplicate]
-        if isinstance(rows, list)
-        else rows | {_next_id(site.place[-1]): duplicate}
-    )
+    key = _next_id(site.place[-1])
+    grown = [*rows, duplicate] if isinstance(rows, list) else rows | {key: duplicate}
     why = "two records match"
     mutations = SetData(op="set", path=table, value=grown), _failing(goal, f"ValueError: {why}")
     yield [Obstacle(why=why, reasons=("ambiguous",), mutations=mutations)]

@@ -53,7 +53,7 @@ def _tables_in(path: Path, warn: Callable[[str], None]) -> Iterator[tuple[str, T
     elif suffix == ".json":
         yield from _from_json(path)
     elif suffix in (".csv", ".tsv"):
-        yield path.stem, read_csv(path, MOST_ROWS + 1, warn)
+        yield path.stem, _from_csv(path, warn)
     else:
         raise InputError(f"{path}: a table is in a .json, .csv, .tsv, .db or .sqlite file")
 
@@ -90,8 +90,8 @@ class _Line(NamedTuple):
     cells: list[str]
 
 
-def read_csv(path: Path, most_rows: int, warn: Callable[[str], None]) -> list[JsonObject]:
-    if len(lines := _lines(path, most_rows + 1)) < 2:
+def _from_csv(path: Path, warn: Callable[[str], None]) -> Table:
+    if len(lines := _lines(path, MOST_ROWS + 2)) < 2:  # With the header, and one row too many.
         return []
     (first, names), *rows = lines
     if "" in names or len(set(names)) < len(names) or len(names) == 1 < len(rows[-1].cells):
@@ -139,7 +139,6 @@ def _stray_text(column: Sequence[str]) -> int | None:
 def _typed(column: Sequence[str]) -> list[Json]:
     """A column is of numbers or flags only if all its cells are. `007` is no number."""
     filled = [cell.lower() for cell in column if cell]
-    is_data = all(map(_NUMBER.fullmatch, filled)) or {*filled} <= {"true", "false"}
-    if is_data:
+    if all(map(_NUMBER.fullmatch, filled)) or {*filled} <= {"true", "false"}:
         return [parse_json(cell.lower()) if cell else None for cell in column]
     return [cell or None for cell in column]

@@ -1,7 +1,12 @@
 import asyncio
 from pathlib import Path
 
+import pytest
+from pydantic import TypeAdapter
+
 from hdsl.api.project import lock_sources
+from hdsl.core.python.functions import load_module
+from hdsl.gate.arguments import Validator
 from tests.support.harnesses import build, document
 from tests.support.scripted import call, play, verdicts
 
@@ -111,3 +116,54 @@ def test_classes_that_inherit_from_each_other_are_read():
     Path("tools.py").write_text("class A(B): ...\nclass B(A): ...\ndef f(state: A): ...\n")
     text = 'hdsl 1; harness h { action { source s { python: "tools.py" } } }'
     assert build(text, Path()).plan.sources["s"].code
+
+
+HINTS = """
+from typing import Annotated, NotRequired, Optional, Required
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+MOST = 2
+class Form(%s):
+    x: %s
+def f(form: Form): ...
+"""
+VALUES = [None, 0, 3, "", "a", "abc", [], ["a"], ["a"] * 3, {}, {"a": 1, "b": 2, "c": 3}]
+
+
+@pytest.mark.filterwarnings("ignore:`max_items` is deprecated")
+@pytest.mark.parametrize(
+    ("bases", "field"),
+    [
+        ("TypedDict, total=False", "int"),
+        ("TypedDict, total=False", "Required[int]"),
+        ("TypedDict, total=False", "'Required[int]'"),
+        ("TypedDict, total=False", "Annotated[Required[int], Field(ge=1)]"),
+        ("TypedDict", "'NotRequired[int]'"),
+        ("TypedDict", "Annotated[NotRequired[int], Field(ge=1)]"),
+        ("BaseModel", "Optional[list[str]] = Field(max_length=2)"),
+        ("BaseModel", "list[str] | None = Field(None, min_length=1)"),
+        ("BaseModel", "Annotated[list[str] | None, Field(max_length=2)] = None"),
+        ("BaseModel", "Annotated[int | None, Field(ge=1)] | str"),
+        ("BaseModel", "'Annotated[int, Field(1, le=2)]'"),
+        ("BaseModel", "int | None = Field(None, ge=1)"),
+        ("BaseModel", "str | None = Field(None, pattern='^a$')"),
+        ("BaseModel", "str | list[str] = Field(max_length=2)"),
+        ("BaseModel", "dict[str, int] = Field(max_length=2)"),
+        ("BaseModel", "list[str] = Field(max_items=2)"),
+        ("BaseModel", "int = Field(le=MOST, ge=None)"),
+    ],
+)
+def test_a_field_takes_what_pydantic_takes(tmp_path, bases, field):
+    built = one_tool(tmp_path, code := HINTS % (bases, field))
+    ours = Validator(built.plan.tools["f"].parameters["properties"]["form"])
+    theirs = TypeAdapter(load_module("hinted_form", code, "t.py").Form).validator
+    assert built.warnings == ()
+    for form in [{}, *({"x": value} for value in VALUES)]:
+        assert (ours.problem(form) is None) == theirs.isinstance_python(form), form
+
+
+@pytest.mark.parametrize("field", ["Field(le=MOST * 2)", "Field(le=EITHER.most)", "EITHER.most"])
+def test_a_bound_or_default_that_cannot_be_read_is_warned_of(tmp_path, field):
+    code = HINTS % ("BaseModel", f"int = {field}") + "EITHER = A if MOST else B"
+    built = one_tool(tmp_path, code)
+    assert [warning.code for warning in built.warnings] == ["unread-hint"]

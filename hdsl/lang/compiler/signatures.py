@@ -9,7 +9,15 @@ from hdsl.core.types import ToolSpec
 from hdsl.lang.compiler.decorators import builds_tools, decorator_of, listed_as_tools
 from hdsl.lang.compiler.docstrings import parameter_descriptions
 from hdsl.lang.compiler.modules import Modules, imported
-from hdsl.lang.compiler.type_schema import Definition, Hints, Names, last_name, names_in, record
+from hdsl.lang.compiler.type_schema import (
+    Definition,
+    Hints,
+    Names,
+    last_name,
+    names_in,
+    object_schema,
+    unquoted,
+)
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,7 @@ def parameters_in(function: Definition) -> list[Parameter]:
     padding = [None] * (len(positional) - len(signature.defaults))
     defaults = [*padding, *signature.defaults, *signature.kw_defaults]
     pairs = zip([*positional, *signature.kwonlyargs], defaults, strict=True)
-    return [Parameter(each.arg, _unquoted(each.annotation), default) for each, default in pairs]
+    return [Parameter(each.arg, unquoted(each.annotation), default) for each, default in pairs]
 
 
 def describe(name: str, function: Definition, shown: list[Parameter], hints: Hints) -> ToolSpec:
@@ -107,7 +115,7 @@ def describe(name: str, function: Definition, shown: list[Parameter], hints: Hin
             required.append(parameter.name)
         if parameter.name in described:
             properties[parameter.name].setdefault("description", described[parameter.name])
-    return ToolSpec(name, doc, record(properties, required, open=bool(function.args.kwarg)))
+    return ToolSpec(name, doc, object_schema(properties, required, open=bool(function.args.kwarg)))
 
 
 def _injection(parameter: Parameter, hints: Hints, uses_mcp: bool) -> Injection | None:
@@ -144,12 +152,3 @@ def _carries_json(context: ast.expr | None, names: Names) -> bool:
     carried = context.slice.elts[0] if isinstance(context.slice, ast.Tuple) else context.slice
     schema = (hints := Hints(names)).schema(carried)
     return hints.complete and schema.get("type", "object") in ("object", "null")
-
-
-def _unquoted(hint: ast.expr | None) -> ast.expr | None:
-    if not (isinstance(hint, ast.Constant) and isinstance(hint.value, str)):
-        return hint
-    try:
-        return ast.parse(hint.value, mode="eval").body
-    except (SyntaxError, ValueError):
-        return hint

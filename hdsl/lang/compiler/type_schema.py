@@ -5,7 +5,6 @@ import builtins
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import TypeGuard
 
 from hdsl.core.json import Json, JsonObject, parse_json
@@ -26,14 +25,11 @@ _PLAIN: dict[str, JsonObject] = {
 _LISTS = {"list", "List", "Sequence", "Iterable", "Collection", "set", "Set", "frozenset"}
 _OBJECTS = {"dict", "Dict", "Mapping", "MutableMapping", "defaultdict", "OrderedDict"}
 _RECORDS = {"BaseModel", "TypedDict"}
-_KEYWORDS = {
-    "description": "description",
-    "ge": "minimum",
-    "le": "maximum",
-    "gt": "exclusiveMinimum",
-    "lt": "exclusiveMaximum",
-    "pattern": "pattern",
-}
+_WRAPPERS = ("Annotated", "Required", "NotRequired")
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+_SIZES = {"min_length": "min", "max_length": "max", "min_items": "min", "max_items": "max"}
+_UNITS = {"array": "Items", "object": "Properties"}
+"""What a size counts in each type. In any other it is `Length`."""
 _MAX_PARTS = 5000
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
@@ -75,18 +71,18 @@ class Hints:
         self._open: set[str] = set()
         self._parts = 0
 
-    def member(self, hint: ast.expr | None, default: ast.expr | None) -> tuple[JsonObject, bool]:
+    def member(
+        self, hint: ast.expr | None, default: ast.expr | None, *, total: bool = True
+    ) -> tuple[JsonObject, bool]:
         """The schema of a parameter or field, and whether it is required."""
-        schema = self.schema(hint)
-        is_annotated = isinstance(hint, ast.Subscript) and last_name(hint.value) == "Annotated"
-        notes = getattr(getattr(hint, "slice", None), "elts", [])[1:] if is_annotated else []
+        schema, wrappers = self.schema(hint), dict(_wrappers(hint))
         if _is_field(default):
             schema, default = self._constrained(schema, default), _default_in(default)
-        for note in filter(_is_field, notes):
+        for note in filter(_is_field, wrappers.get("Annotated", [])):
             default = default or _default_in(note)
         match default:
             case None | ast.Constant(value=builtins.Ellipsis):
-                return schema, last_name(getattr(hint, "value", None)) != "NotRequired"
+                return schema, "Required" in wrappers or (total and "NotRequired" not in wrappers)
             case ast.Constant(None):
                 schema = _nullable(schema)
         if (value := self._value(default)) is ...:
@@ -100,9 +96,9 @@ class Hints:
         match node:
             case ast.Name(name) if isinstance(constant := self.names.get(name), ast.expr):
                 return _constant(constant)
-            case ast.Attribute(ast.Name(owner), member):
-                body = getattr(self.names.get(owner), "body", ())
-                return _constant(names_in([ast.Module(list(body), [])]).get(member, node))
+            case ast.Attribute(ast.Name(name), member):
+                if isinstance(owner := self.names.get(name), ast.ClassDef):
+                    return _constant(names_in([ast.Module(owner.body, [])]).get(member, node))
             case ast.Call(ast.Name("list" | "set" | "tuple" | "frozenset"), [], []):
                 return []
             case ast.Call(ast.Name("dict"), [], []):
@@ -127,20 +123,17 @@ class Hints:
 
     def schema(self, hint: ast.expr | None) -> JsonObject:
         self._parts += 1
-        match hint if self._parts < _MAX_PARTS else ...:
+        match unquoted(hint) if self._parts < _MAX_PARTS else ...:
             case None:
                 return {}
             case ast.Constant(None):
                 return {"type": "null"}
-            case ast.Constant(str(quoted)):
-                with suppress(SyntaxError, ValueError):
-                    return self.schema(ast.parse(quoted, mode="eval").body)
             case ast.BinOp(left, ast.BitOr(), right):
                 return self._generic("Union", [left, right])
             case ast.Name(name) | ast.Attribute(attr=name):
                 return self._defined(name) if name in self.names else self._generic(name, [])
             case ast.Subscript(ast.Name(name) | ast.Attribute(attr=name), inner):
-                return self._generic(name, inner.elts if isinstance(inner, ast.Tuple) else [inner])
+                return self._generic(name, _members(inner))
         return self._unread()
 
     def _unread(self) -> JsonObject:
@@ -175,9 +168,8 @@ class Hints:
                 case ast.AnnAssign(ast.Name(name), hint, default) if name[0] != "_":
                     if name == "model_config" or "ClassVar" in ast.unparse(hint):
                         continue
-                    properties[name], required = self.member(hint, default)
-                    needed[name] = required and total
-        return record(properties, [name for name in needed if needed[name]], open=False)
+                    properties[name], needed[name] = self.member(hint, default, total=total)
+        return object_schema(properties, [name for name in needed if needed[name]], open=False)
 
     def _generic(self, name: str, members: list[ast.expr]) -> JsonObject:
         if name in _PLAIN:
@@ -214,20 +206,57 @@ class Hints:
         return (_PLAIN.get(kinds.pop(), {}) if len(kinds) == 1 else {}) | {"enum": values}
 
     def _constrained(self, schema: JsonObject, field: ast.Call) -> JsonObject:
-        """Adds the constraints of a `Field(…)` to the schema."""
-        size = "Items" if schema.get("type") == "array" else "Length"
-        keywords = _KEYWORDS | {"min_length": f"min{size}", "max_length": f"max{size}"}
+        """Adds what a `Field(…)` says. Its bounds go into each member of a union."""
+        bounds: JsonObject = {}
         for keyword in field.keywords:
-            value = _constant(keyword.value)
-            expected = str if keyword.arg in ("description", "pattern") else int | float
-            if keyword.arg in keywords and isinstance(value, expected):
-                schema = schema | {keywords[keyword.arg]: value}
-            elif "alias" in (keyword.arg or ""):
+            name, value = keyword.arg or "", self._value(keyword.value)
+            if name == "description" and isinstance(value, str):
+                schema = schema | {"description": value}
+            elif "alias" in name:
                 self._unread()
+            elif name in (*_BOUNDS, *_SIZES, "pattern") and value is not None:
+                if isinstance(value, str if name == "pattern" else int | float):
+                    bounds[name] = value
+                else:
+                    self._unread()
+        if "anyOf" in schema:
+            return schema | {"anyOf": [_bounded(option, bounds) for option in schema["anyOf"]]}
+        return _bounded(schema, bounds)
+
+
+def _bounded(schema: JsonObject, bounds: JsonObject) -> JsonObject:
+    """`bounds` are by pydantic's names."""
+    if schema.get("type") == "null":
         return schema
+    unit = _UNITS.get(schema.get("type", ""), "Length")
+    keywords = _BOUNDS | {name: end + unit for name, end in _SIZES.items()}
+    return schema | {keywords.get(name, name): value for name, value in bounds.items()}
 
 
-def record(properties: JsonObject, required: list[str], *, open: bool) -> JsonObject:
+def unquoted(hint: ast.expr | None) -> ast.expr | None:
+    if not (isinstance(hint, ast.Constant) and isinstance(hint.value, str)):
+        return hint
+    try:
+        return unquoted(ast.parse(hint.value, mode="eval").body)
+    except (SyntaxError, ValueError):
+        return hint
+
+
+def _members(inner: ast.expr) -> list[ast.expr]:
+    """What is between a hint's brackets."""
+    return inner.elts if isinstance(inner, ast.Tuple) else [inner]
+
+
+def _wrappers(hint: ast.expr | None) -> Iterator[tuple[str, list[ast.expr]]]:
+    """Those around its type, in whichever order, each with its notes. The outermost is last."""
+    match unquoted(hint):
+        case ast.Subscript(head, inner) if last_name(head) in _WRAPPERS and _members(inner):
+            wrapped, *notes = _members(inner)
+            yield from _wrappers(wrapped)
+            yield last_name(head), notes
+
+
+def object_schema(properties: JsonObject, required: list[str], *, open: bool) -> JsonObject:
     schema: JsonObject = {"type": "object", "properties": properties, "required": required}
     return schema | {"additionalProperties": open}
 
@@ -243,7 +272,7 @@ def _default_in(field: ast.Call) -> ast.expr | None:
     return given.get("default", field.args[0] if field.args else None)
 
 
-def last_name(node: ast.expr | None) -> str:
+def last_name(node: ast.AST | None) -> str:
     return str(getattr(node, "id", None) or getattr(node, "attr", ""))
 
 

@@ -176,10 +176,10 @@ def test_a_rule_may_use_an_agents_name_for_a_tool_without_declaring_it(gate, lib
     assert send(after(call, "a.py")) == send(before(tool, {"command": "make"})) == {}
 
 
-def test_each_alias_is_the_tool_that_its_calls_are_judged_as():
-    tables = TOOL_TABLES.values()
-    judged = {name: table[name]({}).tool for table in tables for name in ALIASES if name in table}
-    assert judged == ALIASES
+def test_the_aliases_are_the_agents_tools_as_their_calls_are_judged():
+    calls = [(name, make({})) for table in TOOL_TABLES.values() for name, make in table.items()]
+    judged = {(name, call.tool) for name, call in calls if call and call.tool != name}
+    assert judged == set(ALIASES.items())
 
 
 def test_a_declared_tool_of_a_server_keeps_its_name_and_arguments(gate):

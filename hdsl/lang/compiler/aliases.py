@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 CODING_TOOLS = "hdsl:coding_tools"
 _NAMES = {
-    "shell": ("Bash", "bash", "exec_command"),
-    "read": ("Read",),
+    "shell": ("Bash", "PowerShell", "bash", "exec_command", "shell_command"),
+    "read": ("Read", "view_image"),
     "search": ("Grep", "Glob", "grep", "glob"),
-    "edit": ("Edit", "MultiEdit", "NotebookEdit", "Write", "write"),
+    "edit": ("Edit", "MultiEdit", "NotebookEdit", "Write", "multiedit", "write"),
     "patch": ("apply_patch",),
-    "fetch": ("WebFetch", "WebSearch", "webfetch", "websearch"),
+    "fetch": ("WebFetch", "WebSearch", "codesearch", "web_search", "webfetch", "websearch"),
 }
+"""As in `hdsl.coding.tools`, less those tools that are one of these only with some arguments."""
 ALIASES = {alias: tool for tool, aliases in _NAMES.items() for alias in aliases}
 
 

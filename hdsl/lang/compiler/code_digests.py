@@ -17,7 +17,8 @@ from pathlib import Path
 
 from hdsl.core.digests import digest
 from hdsl.lang.compiler.fields import Fields
-from hdsl.lang.compiler.modules import files_of
+from hdsl.lang.compiler.modules import files_of, imports_of
+from hdsl.lang.compiler.type_schema import last_name
 from hdsl.lang.plan import Plan
 from hdsl.lang.syntax.tree import TreePath
 
@@ -166,22 +167,13 @@ def _mentions(content: bytes) -> _References:
         return _References()
     texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
     paths = set(filter(_PATH.fullmatch, texts))
-    modules = {name for node in nodes for name in _imported(node)}
+    modules = {name for node in nodes for name in imports_of(node)}
     if not _LOADERS.isdisjoint(map(_name_of, nodes)):
         modules.update(_loaded_by_name(nodes, texts))
     files = frozenset(path for path in paths if path.endswith(_CODE_SUFFIXES))
     sets_path = "sys.path" in modules or any(map(_is_import_path, nodes))
     folders = {".", *paths} if sets_path or files else set()
     return _References(frozenset(modules), files, frozenset(folders - {"/"}))
-
-
-def _imported(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        start = "." * node.level + (f"{node.module}." if node.module else "")
-        return [start + alias.name for alias in node.names]
-    return []
 
 
 def _loaded_by_name(nodes: Sequence[ast.AST], texts: set[str]) -> Iterator[str]:
@@ -200,10 +192,8 @@ def _loaded_by_name(nodes: Sequence[ast.AST], texts: set[str]) -> Iterator[str]:
                 yield from (f"{package}.*" for package in own or [""])
 
 
-def _name_of(node: ast.AST) -> str | None:
-    if isinstance(node, ast.alias):
-        return node.name
-    return getattr(node, "id", None) or getattr(node, "attr", None)
+def _name_of(node: ast.AST) -> str:
+    return node.name if isinstance(node, ast.alias) else last_name(node)
 
 
 def _is_import_path(node: ast.AST) -> bool:

@@ -148,7 +148,7 @@ def _lower(harness: Fields, folder: Path) -> Plan:
         examples=tuple(lower_examples(memory_block)),
         shots=memory_block.get("shots"),
         memory=memory,
-        rules=lower_rules(harness, tools, review_tool),
+        rules=lower_rules(harness, tools, review_tool, memory.states),
         redactions=tuple(lower_redactions(harness.child("guardrails"))),
         budget=_budget(harness),
         sandbox=_sandbox(harness.child("sandbox"), agent, folder),

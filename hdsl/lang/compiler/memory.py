@@ -22,7 +22,7 @@ def lower_memory(memory: Fields, harness_name: str) -> Memory:
         experience=Experience(name=experience.pop("name") or harness_name, **experience),
         repairs=tuple(map(_repair, memory.children("repair"))),
         repairs_shown=memory.get("repairs"),
-        states=tuple(map(lower_state, graph.children("state"))),
+        states=tuple(map(_state, graph.children("state"))),
         states_shown=graph.get("shown"),
         sop=_sop(memory.child("sop")),
     )
@@ -40,7 +40,7 @@ def lower_window(context: Fields) -> Window:
     return Window(context.get("window"), summarise, context.get("result_size"))
 
 
-def lower_state(state: Fields) -> State:
+def _state(state: Fields) -> State:
     given = {name: state_field(state, name) for name in state.spec.fields}
     moves, before, say = given.pop("call") or (), given.pop("before") or (), given.pop("say")
     if state.has("before") and not (before and given["enforce"]):

@@ -127,11 +127,20 @@ def files_of(dotted: str) -> list[str]:
 
 def imported(tree: ast.AST, package: str) -> list[str]:
     """The dotted names that it imports. The last part of one may be a member and no module."""
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            names += [".".join(filter(None, (base, node.module, a.name))) for a in node.names]
-    return names
+    return [_absolute(name, package) for node in ast.walk(tree) for name in imports_of(node)]
+
+
+def imports_of(node: ast.AST) -> list[str]:
+    """Those of one statement, as it writes them: a relative one starts with dots."""
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        start = "." * node.level + (f"{node.module}." if node.module else "")
+        return [start + alias.name for alias in node.names]
+    return []
+
+
+def _absolute(name: str, package: str) -> str:
+    level = len(name) - len(name.lstrip("."))
+    base = package.rsplit(".", level - 1)[0] if level else ""
+    return f"{base}.{name[level:]}".removeprefix(".")

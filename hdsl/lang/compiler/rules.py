@@ -1,15 +1,15 @@
 """Lowers everything that the gate enforces to the one form of `Rule`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from hdsl.lang.compiler.fields import Fields
-from hdsl.lang.compiler.memory import lower_state, state_field
+from hdsl.lang.compiler.memory import state_field
 from hdsl.lang.expr.evaluator import Formula
 from hdsl.lang.expr.functions import pattern
 from hdsl.lang.expr.values import TypeFaultError
-from hdsl.lang.plan import EFFECTS, Phase, Redaction, Rule, Tool, consulted
+from hdsl.lang.plan import EFFECTS, Phase, Redaction, Rule, State, Tool, consulted
 from hdsl.lang.syntax import expressions as ex
 from hdsl.lang.syntax.printer import literal
 from hdsl.lang.syntax.tree import format_path
@@ -21,10 +21,12 @@ _HIDDEN_VARIABLES: dict[Phase, tuple[str, ...]] = {
 }
 
 
-def lower_rules(harness: Fields, tools: Mapping[str, Tool], review_tool: str) -> tuple[Rule, ...]:
+def lower_rules(
+    harness: Fields, tools: Mapping[str, Tool], review_tool: str, states: Sequence[State]
+) -> tuple[Rule, ...]:
     action, guardrails, abstention = map(harness.child, ("action", "guardrails", "abstention"))
     closed = _closed(harness, tools)
-    states = harness.child("memory").child("graph").children("state")
+    graph = zip(harness.child("memory").child("graph").children("state"), states, strict=True)
     guards = guardrails.children("guard")
     return (
         *(_checked(rule, _abstention(rule), tools) for rule in abstention.children("rule")),
@@ -32,7 +34,7 @@ def lower_rules(harness: Fields, tools: Mapping[str, Tool], review_tool: str) ->
         *(_checked(g, _guard(g, closed), tools) for g in guards if not _logs(g)),
         *(_review(review, closed, review_tool) for review in abstention.children("review")),
         *(_confidence(check, closed) for check in abstention.children("confidence")),
-        *(rule for state in states if state.get("enforce") for rule in _enforced(state)),
+        *(rule for block, state in graph if state.enforce for rule in _enforced(block, state)),
         *map(_answer_check, guardrails.children("answer")),
     )
 
@@ -175,8 +177,7 @@ def _confidence(check: Fields, tools: Mapping[str, Tool] | None) -> Rule:
     return replace(rule, require=Formula(enough), say=say, **sampling)
 
 
-def _enforced(block: Fields) -> Iterator[Rule]:
-    state = lower_state(block)
+def _enforced(block: Fields, state: State) -> Iterator[Rule]:
     is_next_move = ex.Comparison((ex.Name("tool"), literal(list(state.moves))), ("in",))
     calls = Rule(
         name=state.name,

@@ -123,6 +123,10 @@ def test_in_opencode_the_last_rule_wins():
     [
         ('on: shell; require: not runs(args, "npm publish")', ["Bash(npm publish *)"]),
         ('on: read; require: not under(args.path, "**/*.db")', ["Read(**/*.db)"]),
+        ('on: read; require: not matches(args.path, "^(.*/)?keys(/.*)?$")', ["Read(**/keys)"]),
+        ('on: edit; require: not matches(args.path, "^docs/[^/]*(/.*)?$")', ["Edit(./docs/*)"]),
+        ('on: read; require: not matches(args.path, "^keys$")', []),
+        ('on: read; require: not matches(args.path, "^(/.*)?$")', []),
         ('on: shell; require: not runs(args, ["npm", "!npm test"])', []),
         ('on: shell; when: runs(args, "git push"); require: not runs(args, "npm")', []),
         ('on: shell; when: runs(args, "git push"); require: seen(read)', []),
@@ -134,6 +138,15 @@ def test_a_guard_is_exported_only_if_a_permission_rule_can_say_it(guard, rules):
     is_left = "guardrails.g" in [note.place for note in exported("claude").not_carried]
     settings = json.loads(snapshot().get(".claude/settings.json", '{"permissions": {"deny": []}}'))
     assert (settings["permissions"]["deny"], is_left) == (rules, not rules)
+
+
+def test_only_what_the_gate_enforces_is_said_to_need_it():
+    claim = "invariant once { holds: len(calls(fetch)) <= 1 }"
+    rest = 'budget { calls: 9 }; memory { example time { request: "When?"; answer: "Now." } }'
+    write_harness(claim, rest)
+    notes = {note.place: "hdsl install" in note.why for note in exported("claude").not_carried}
+    assert notes.items() >= {"budget.calls": True, "memory.time": False}.items()
+    assert "guardrails.once" not in notes
 
 
 def test_an_export_keeps_what_people_wrote_and_takes_back_its_own():
@@ -182,6 +195,17 @@ def test_no_link_leads_out_of_the_project(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("agent", "name"),
+    [("claude", ".mcp.json"), ("opencode", "opencode.json"), ("mini", "mini.yaml")],
+)
+def test_settings_behind_a_link_out_of_the_project_are_noted(tmp_path, monkeypatch, agent, name):
+    write_files({"outside": "{}", "project/README": ""})
+    monkeypatch.chdir("project")
+    Path(name).symlink_to(tmp_path / "outside")
+    assert name in [note.place for note in setup_of(agent).left_out if "leads out" in note.why]
+
+
+@pytest.mark.parametrize(
     ("agent", "name", "text", "message"),
     [
         ("claude", ".claude/settings.json", '{\n"a" 1}', "settings.json:2:5: not JSON"),
@@ -191,6 +215,7 @@ def test_no_link_leads_out_of_the_project(tmp_path, monkeypatch):
         ("codex", ".codex/config.toml", "a = ", "config.toml: not TOML"),
         ("codex", ".codex/rules/a.rules", "\nprefix_rule(", "a.rules:2: not a rules file"),
         ("opencode", "opencode.json", '{"permission": {"bash": "no"}}', "allow, ask or deny"),
+        ("opencode", "opencode.json", '{"tools": []}', "`tools` must be an object"),
         ("mini", "mini.yaml", "agent: [", "mini.yaml:1: not YAML"),
     ],
 )

@@ -26,8 +26,10 @@ from hdsl.lang.syntax.tree import Block, Field, Statement, TreePath, format_path
 from hdsl.lang.vocabulary import HARNESS
 
 _READ_BLOCKS = ("source", "tool", "skill", "subagent", "guard")
+_CLAIMS = ("invariant",)
+"""They are proved of the rules, and do nothing while an agent works."""
 _ABOUT_PROBES = ("agent", "sandbox")
-_ENFORCED_BUDGETS = ("calls", "writes", "time")
+_ENFORCED_BUDGETS = (("budget", "calls"), ("budget", "writes"), ("budget", "time"))
 _BUILT_IN_ONLY = "only hdsl's own agent has this"
 _COMPUTED = "its text is computed, and the agent's files are fixed"
 
@@ -46,25 +48,23 @@ def extract(harness: Harness, needs_hooks: str) -> AgentSetup:
     if root.child("budget").has("turns"):
         setup.turns = harness.plan.budget.turns
     for path in _the_rest(root):
-        is_enforced = path[0] in ("abstention", "guardrails") or path[1] in _ENFORCED_BUDGETS
+        is_enforced = path[0] in ("abstention", "guardrails") or path in _ENFORCED_BUDGETS
         setup.leave(format_path(path), needs_hooks if is_enforced else _BUILT_IN_ONLY)
     return setup
 
 
 def _the_rest(root: Fields) -> Iterator[TreePath]:
     """Each field and block that no agent's files have a place for."""
-    for kind in (
-        kind
-        for kind, spec in HARNESS.blocks.items()
-        if not spec.named and kind not in _ABOUT_PROBES
-    ):
+    for kind, spec in HARNESS.blocks.items():
+        if spec.named or kind in _ABOUT_PROBES:
+            continue
         for part in _users(root.child(kind).parts):
             yield from ((kind, each.name) for each in part.block.body if _is_left(kind, each))
 
 
 def _is_left(parent: str, statement: Statement) -> bool:
     if isinstance(statement, Block):
-        return statement.kind not in _READ_BLOCKS
+        return statement.kind not in (*_READ_BLOCKS, *_CLAIMS)
     return isinstance(statement, Field) and (parent, statement.name) != ("budget", "turns")
 
 
@@ -150,7 +150,8 @@ def _guards(guardrails: Fields, harness: Harness, setup: AgentSetup, needs_hooks
         permissions, is_whole = permissions_of(rule) if rule else ([], False)
         setup.permissions += permissions
         if not is_whole:
-            setup.leave(format_path(block.path) + ", in part" * bool(permissions), needs_hooks)
+            place = format_path(block.path)
+            setup.leave(f"{place}, in part" if permissions else place, needs_hooks)
     for path in (path for path in rules if path[0] == "action"):  # Limits and availability.
         setup.leave(format_path(path), needs_hooks)
     if any(map(_is_bundled, guards)):

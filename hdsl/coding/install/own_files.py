@@ -6,6 +6,7 @@ from pathlib import Path
 from hdsl.coding.hooks.client import HOOK_FILES, socket_folder
 from hdsl.coding.hooks.fallback import STATE
 from hdsl.coding.install.installation import Installation
+from hdsl.coding.tools import opencode
 from hdsl.coding.tools.mapping import within
 from hdsl.core.resources import PACKAGE
 from hdsl.lang.compiler import lock
@@ -16,10 +17,7 @@ from hdsl.lang.syntax.tree import Field
 _SETTINGS = {
     "codex": (".codex/config.toml", "~/.codex/config.toml", "~/.codex/hooks.json"),
     "claude": (".claude/settings.local.json", "~/.claude/settings.json"),
-    "opencode": (
-        *("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"),
-        *(".opencode/plugins", ".opencode/plugin", "~/.config/opencode"),
-    ),
+    "opencode": (*opencode.CONFIGS, ".opencode/plugins", ".opencode/plugin", "~/.config/opencode"),
     "mini": (".mini",),
 }
 

@@ -1,6 +1,9 @@
-"""OpenCode's tools."""
+"""OpenCode's tools, and the files that configure them."""
 
 from hdsl.coding.tools.mapping import ToolTable, call, joined, shell
+
+CONFIGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+"""Each overrides those before it."""
 
 TOOLS: ToolTable = {
     "bash": lambda a: shell(a.get("command"), a.get("workdir")),

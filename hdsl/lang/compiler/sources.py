@@ -21,8 +21,8 @@ from hdsl.lang.compiler.signatures import ModuleTools, read_tools
 from hdsl.lang.compiler.values import ALWAYS_VISIBLE
 from hdsl.lang.plan import McpServer, RecordedCall, ToolSource, fingerprint
 
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
+VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
+SERVER_URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def declared_source(block: Fields, folder: Path) -> SourceTools | None:
     """The source without what `hdsl.lock` adds, so a server has no tools yet."""
     for key, owner in (("env", "mcp"), ("token", "url")):
         names = block.get(key) if key == "env" else filter(None, [block.get(key)])
-        if not all(map(_VARIABLE.fullmatch, names)):
+        if not all(map(VARIABLE_NAME.fullmatch, names)):
             help = "credentials are never written in a harness"
             block.error(key, "credential", f"`{key}` holds a variable's name, like API_TOKEN", help)
         elif block.has(key) and not block.has(owner):
@@ -102,7 +102,7 @@ def declared_source(block: Fields, folder: Path) -> SourceTools | None:
     if (file := block.get("schema")) is not None:
         return _schema_source(block.name, file, folder)
     command, url = block.get("mcp"), block.get("url")
-    if url is not None and not _URL.fullmatch(url):
+    if url is not None and not SERVER_URL.fullmatch(url):
         raise InputError("`url` is http:// or https://, with no credentials; name those in `token`")
     if not (command or url):
         if block.has("mcp"):

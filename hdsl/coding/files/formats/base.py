@@ -15,6 +15,7 @@ from hdsl.core.front_matter import Page
 from hdsl.core.text import counted
 
 UNSUPPORTED = "this agent has no such thing"
+_LEADS_OUT = "it is a link that leads out of the folder"
 
 
 class AgentFormat(ABC):
@@ -95,7 +96,7 @@ class AgentFormat(ABC):
         seen = set()
         for name in self.folder.find(*patterns):
             if (real := self.folder.real_name(name)) is None:
-                setup.leave(name, "it is a link that leads out of the folder")
+                setup.leave(name, _LEADS_OUT)
             elif real not in seen:
                 seen.add(real)
                 yield name
@@ -135,6 +136,11 @@ class AgentFormat(ABC):
         if names := self.folder.find(*patterns):
             more = f" and {len(names) - 1} more" if names[1:] else ""
             setup.leave(names[0] + more, why)
+
+    def leave_links_out(self, setup: AgentSetup, *patterns: str) -> None:
+        for name in self.folder.find(*patterns):
+            if self.folder.real_name(name) is None:
+                setup.leave(name, _LEADS_OUT)
 
     def leave_nested(self, setup: AgentSetup, file_name: str) -> None:
         for name in self.folder.find(f"*/**/{file_name}"):

@@ -127,7 +127,7 @@ class ClaudeFormat(AgentFormat):
                 file.append(["permissions", rule.verdict], text)
 
     def read_settings(self, setup: AgentSetup) -> None:
-        list(self.files(setup, _SETTINGS, _SERVERS_FILE))  # For its notes of links.
+        self.leave_links_out(setup, _SETTINGS, _SERVERS_FILE)
         file, servers = (
             SettingsFile(self.folder, _SETTINGS),
             SettingsFile(self.folder, _SERVERS_FILE),

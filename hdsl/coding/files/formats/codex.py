@@ -139,7 +139,7 @@ class CodexFormat(AgentFormat):
             self.folder.write(_OWN_RULES, "\n".join(lines) + "\n")
 
     def read_settings(self, setup: AgentSetup) -> None:
-        list(self.files(setup, _CONFIG))  # For its note of a link.
+        self.leave_links_out(setup, _CONFIG)
         config = self._config()
         _SERVERS.read(config, setup)
         searching = "web_search" if config.value("web_search") == "disabled" else ""

@@ -55,7 +55,7 @@ class MiniFormat(AgentFormat):
         self._put(key, text)
 
     def read_settings(self, setup: AgentSetup) -> None:
-        list(self.files(setup, _FILE))  # For its note of a link.
+        self.leave_links_out(setup, _FILE)
         config = self._config()
         setup.turns = count_of(config.get(int, "agent", "step_limit"))
         setup.leave_keys(config.name, config.data, ("agent",))

@@ -13,14 +13,8 @@ from hdsl.coding.files.region import MARKDOWN
 from hdsl.coding.files.rules.permissions import Permission
 from hdsl.coding.files.settings import SettingsFile
 from hdsl.coding.files.setup import TOOLS, AgentSetup, AgentSubagent, Instruction, ServerEntry
+from hdsl.coding.tools.opencode import CONFIGS
 
-_CONFIGS = (
-    "opencode.json",
-    "opencode.jsonc",
-    ".opencode/opencode.json",
-    ".opencode/opencode.jsonc",
-)
-"""Each overrides those before it."""
 _OWN_INSTRUCTIONS = ".opencode/hdsl.md"
 _SERVERS = ServerTable("mcp", "environment", "headers", "{env:%s}", ("local", "remote"), False)
 _KEYS = {
@@ -51,7 +45,7 @@ class OpenCodeFormat(AgentFormat):
 
     def _configs(self) -> list[SettingsFile]:
         """A new one, if there is none."""
-        names = [*filter(self.folder.has, _CONFIGS)] or _CONFIGS[:1]
+        names = [*filter(self.folder.has, CONFIGS)] or CONFIGS[:1]
         return [SettingsFile(self.folder, name) for name in names]
 
     def _config_with(self, *path: str) -> SettingsFile:
@@ -152,7 +146,7 @@ class OpenCodeFormat(AgentFormat):
         self.leave_files(
             setup, "hdsl does not read its code", ".opencode/plugin*/*", ".opencode/tool*/*"
         )
-        list(self.files(setup, *_CONFIGS))  # For its notes of links.
+        self.leave_links_out(setup, *CONFIGS)
 
     def write_server(self, server: ServerEntry) -> str | None:
         return _SERVERS.write(self._config_with("mcp", server.name), server)

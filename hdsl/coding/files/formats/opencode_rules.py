@@ -62,7 +62,8 @@ def _rules_for(key: str, table: dict[str, Any]) -> list[tuple[str, str]]:
 def _merged(configs: Sequence[SettingsFile]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for config in configs:
-        config.get(dict, "tools")
+        if not isinstance(config.value("tools"), dict | None):
+            raise config.wrong(["tools"], "an object")
         for key, value in table_of(config.data).items():
             if any(verdict not in _VERDICTS for verdict in as_table(value).values()):
                 raise config.wrong(

@@ -7,9 +7,8 @@ from typing import Any
 from hdsl.coding.files.credentials import has_secret, variable_in
 from hdsl.coding.files.settings import SettingsFile
 from hdsl.coding.files.setup import AgentSetup, ServerEntry
+from hdsl.lang.compiler.sources import SERVER_URL, VARIABLE_NAME
 
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
-_URL = re.compile(r"https?://[^/@\s]+(/\S*)?")
 _CARRIED = (
     *("type", "command", "args", "url", "enabled", "disabled"),
     *("env_vars", "bearer_token_env_var", "disabled_tools"),
@@ -56,7 +55,7 @@ class ServerTable:
             *values,
             *(each.get("name") if isinstance(each, dict) else each for each in passed),
         ]
-        carried = tuple(filter(_VARIABLE.fullmatch, dict.fromkeys(map(str, names))))
+        carried = tuple(filter(VARIABLE_NAME.fullmatch, dict.fromkeys(map(str, names))))
         place = file.place(self.key, name, self.env)
         setup.leave_keys(place, names, carried)
         if fixed := [
@@ -74,7 +73,7 @@ class ServerTable:
                 has_token, variable = True, variable_in(given)
             else:
                 setup.leave_keys(place, [header], ())
-        if has_token and not (variable and _VARIABLE.fullmatch(variable)):
+        if has_token and not (variable and VARIABLE_NAME.fullmatch(variable)):
             variable = re.sub(r"^(?=\d)|[^A-Z0-9]+", "_", f"{name.upper()}_TOKEN")
             setup.leave(place, f"the token is not copied; the harness names {variable} for it")
         return variable or None
@@ -141,6 +140,6 @@ def _obstacle(entry: dict[str, Any], command: tuple[str, ...], url: str) -> str 
         return "its command or URL seems to hold a credential; move that into a variable"
     if entry.get("type") in ("sse", "ws"):
         return f"hdsl does not speak MCP over {entry['type']}"
-    if not command and not _URL.fullmatch(url):
+    if not command and not SERVER_URL.fullmatch(url):
         return "it has no command, and no URL that starts with http"
     return None

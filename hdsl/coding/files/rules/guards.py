@@ -59,7 +59,8 @@ def guard_blocks(rules: Sequence[Permission], taken: set[str]) -> Iterator[str]:
         terms = _WHOLE_LINE if form == "line" else _TERMS[subject]
         tools = terms.tools + (terms.more_tools if form != "total" else "")
         noun = "command_patterns" if (subject, form) == ("shell", "pattern") else terms.noun
-        name = f"{'deny' if verdict == 'deny' else 'ask_before'}_{'all_' * (form == 'total')}{noun}"
+        verb = "deny" if verdict == "deny" else "ask_before"
+        name = f"{verb}_all_{noun}" if form == "total" else f"{verb}_{noun}"
         say = f"{'do not allow' if verdict == 'deny' else 'ask for approval of'} {_ACTS[subject]}."
         if noun == "command_patterns":
             say += " If it has variables, write their values out."

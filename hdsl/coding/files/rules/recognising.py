@@ -182,9 +182,7 @@ class _PatternReader:
             case ex.Call("runs", (ex.Name("args"), given), ()) if self.subject == "shell":
                 return list(map(_starting_with, self._texts(given)))
             case ex.Call("matches", (value, given)) if self._is_value(value):
-                patterns = [wildcards.from_regex(regex, style) for regex in self._texts(given)]
-                if None not in patterns:
-                    return list(map(str, patterns))
+                return [_from_regex(regex, style) for regex in self._texts(given)]
             case ex.Call("within", (value, given)) if self._is_value(value) and style == "path":
                 return [_below(folder) for folder in self._literals(given)]
             case ex.Call("startswith", (value, given)) if self._is_value(value):
@@ -216,6 +214,13 @@ class _PatternReader:
         if not all(text and wildcards.is_literal(text) for text in self._texts(node)):
             raise _TooRichError
         return self._texts(node)
+
+
+def _from_regex(regex: str, style: wildcards.Style) -> str:
+    pattern = wildcards.from_regex(regex, style)
+    if pattern is None or (style == "path" and _UNSAYABLE.search(pattern)):
+        raise _TooRichError
+    return pattern
 
 
 def _below(folder: str) -> str:

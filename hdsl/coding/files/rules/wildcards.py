@@ -20,6 +20,7 @@ _WILDCARDS: dict[Style, dict[str, str]] = {
 _PIECES: dict[Style, str] = {"path": r"\*\*/|\*\*|.", "words": r" \*$|.", "name": "."}
 _WILDCARD = re.compile(r"\*\*/|[*?]")
 _SPECIAL = r"\.^$*+?()[]{}|"
+_BELOW = "(/.*)?"
 _ANY = "\0"
 _SAMPLES = {
     "**/": ("", f"{_ANY}/{_ANY}/"),
@@ -39,7 +40,7 @@ def to_regex(pattern: str, style: Style) -> str:
     wildcards = _WILDCARDS[style]
     parts = (wildcards.get(p, f"\\{p}" if p in _SPECIAL else p) for p in _pieces(pattern, style))
     flags = "(?s)" if style == "words" else ""  # An argument may have several lines.
-    below = "(/.*)?" if style == "path" else ""
+    below = _BELOW if style == "path" else ""
     return f"{flags}^{''.join(parts)}{below}$"
 
 
@@ -47,7 +48,7 @@ def from_regex(regex: str, style: Style) -> str | None:
     """Undoes `to_regex`. None for a regular expression that it would not write."""
     wildcards = {spelt: wildcard for wildcard, spelt in _WILDCARDS[style].items()}
     piece = "|".join([*map(re.escape, wildcards), r"\\."])
-    inner = regex.removeprefix("(?s)").removeprefix("^").removesuffix("$")
+    inner = regex.removeprefix("(?s)").removeprefix("^").removesuffix("$").removesuffix(_BELOW)
     pattern = re.sub(piece, lambda match: wildcards.get(match[0], match[0][1:]), inner)
     return pattern if to_regex(pattern, style) == regex else None
 

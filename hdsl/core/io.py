@@ -109,6 +109,7 @@ def write_text(path: Path, text: str, *, private: bool = False) -> None:
             return
         with replacing(path.resolve()) as draft:
             if private:
+                keep_private(path)  # The draft takes its mode.
                 make_private_file(draft)
             draft.write_bytes(text.encode())
     except OSError as error:

@@ -76,7 +76,7 @@ class BudgetTracker:
         cap = cap or (USUAL_CAP if self.is_metered else None)
         while cap and (room := self._room(prompt, price)) < cap:
             if not self._open:
-                cap = max(0, math.floor(room))
+                cap = math.floor(max(0, room))
                 break
             self._settled.clear()
             await self._settled.wait()
@@ -86,7 +86,10 @@ class BudgetTracker:
             raise self.spent_error()
         tokens, cost = prompt + (cap or 0), price.of(TokenUsage(prompt, cap or 0))
         reservation = Reservation(self._run.open_call(tokens, cost), price, prompt, cap)
-        self._book(1, tokens, cost)
+        self._open += 1
+        self.calls += 1
+        self.tokens += tokens
+        self.cost += cost
         return reservation
 
     def settle(
@@ -98,20 +101,16 @@ class BudgetTracker:
         if reply:
             used = reply.usage
         cost = reservation.price.of(used)
-        self._book(-1, used.total - reserved.total, cost - reservation.price.of(reserved))
+        self._open -= 1
+        self.tokens += used.total - reserved.total
+        self.cost += cost - reservation.price.of(reserved)
         self._settled.set()
         self._run.close_call(reservation.row, used.total, cost, key, reply)
 
     def spent_error(self) -> OutOfBudgetError:
         limits = {"tokens": self._limits.tokens, "in cost": self._limits.cost}
-        named = (f"{limit:g} {unit}" for unit, limit in limits.items() if limit is not None)
+        named = (f"{limit:.12g} {unit}" for unit, limit in limits.items() if limit is not None)
         return OutOfBudgetError(f"the budget of {' and '.join(named)} cannot cover another call")
-
-    def _book(self, opened: int, tokens: int, cost: float) -> None:
-        self._open += opened
-        self.calls += opened > 0
-        self.tokens += tokens
-        self.cost += cost
 
     def _left(self, limit: float | None, used: float) -> float:
         if limit is None:
@@ -119,10 +118,9 @@ class BudgetTracker:
         return limit - used - self.held_back * used / max(1, self.calls)
 
     def _room(self, prompt: int, price: Price) -> float:
+        """The longest reply that is affordable. It is negative if even the prompt is not."""
+        tokens = self._left(self._limits.tokens, self.tokens) - prompt
         money = self._left(self._limits.cost, self.cost) - price.of(TokenUsage(prompt))
-        affordable = (
-            money / each
-            if (each := price.of(TokenUsage(output=1)))
-            else math.copysign(math.inf, money)
-        )
-        return min(self._left(self._limits.tokens, self.tokens) - prompt, affordable)
+        if each := price.of(TokenUsage(output=1)):
+            return min(tokens, money / each)
+        return tokens if money >= 0 else -1

@@ -7,9 +7,12 @@ import pytest
 from hdsl.api.probe import run_probe
 from hdsl.core.errors import InputError
 from hdsl.core.types import Message
+from hdsl.core.usage import Price
 from hdsl.evaluation.tasks import Task
 from hdsl.events import Completion
 from hdsl.models.model import Model
+from hdsl.store.budget import BudgetTracker, OutOfBudgetError, RunBudget
+from hdsl.store.runs import Store
 from tests.support.harnesses import bank, bank_text
 from tests.support.scripted import settings, write_tasks
 
@@ -68,6 +71,19 @@ def test_no_budget_is_exceeded_and_a_resumed_run_pays_for_nothing_twice(name, li
 def test_time_is_a_budget_too():
     probed = probe(Metered(), max_time=1, jobs=1)
     assert probed.cut_short and len(probed.arms[0].results.episodes) < 11
+
+
+@pytest.mark.parametrize(
+    ("limits", "price", "told"),
+    [
+        (RunBudget(cost=0.5), Price(input=1), "0.5 in cost"),  # Its replies are free.
+        (RunBudget(tokens=1_234_567), Price(), "1234567 tokens"),
+    ],
+)
+def test_a_prompt_past_the_budget_names_the_limit(limits, price, told):
+    budget = BudgetTracker(limits, Store(None).begin("probe", {}))
+    with pytest.raises(OutOfBudgetError, match=f"the budget of {told} cannot"):
+        asyncio.run(budget.reserve(2_000_000, None, price))
 
 
 def test_money_needs_prices():

@@ -1,14 +1,14 @@
 """A task's own Python grader. It runs in a fresh sandbox, once the candidate's are stopped."""
 
-from functools import lru_cache
 from pathlib import Path
 
 from hdsl.core.errors import HdslError, InputError, did_you_mean
 from hdsl.core.frames import Reply, RunGrader, StartWorld
 from hdsl.evaluation.grading import final_tree
+from hdsl.evaluation.task_file import task_source
 from hdsl.evaluation.tasks import Task
 from hdsl.events import Trace
-from hdsl.lang.compiler.sources import SourceTools, python_source
+from hdsl.lang.compiler.sources import SourceTools
 from hdsl.logs.transcript import episode_json
 from hdsl.runtime.executor import Executor, GraderCall, PreparedHarness
 from hdsl.runtime.failures import lost
@@ -21,18 +21,13 @@ class GraderError(HdslError):
     """The grader is at fault, so the episode is not scored."""
 
 
-@lru_cache(maxsize=64)
-def _read(file: str) -> SourceTools:
-    return python_source(_SOURCE, file, Path())
-
-
 def find_grader(task: Task) -> tuple[SourceTools, str] | None:
     """Its source and its function's name. Raises `InputError` if there is no such function."""
     if task.expect.grader is None:
         return None
     file, _, name = task.expect.grader.rpartition(":")
     try:
-        grader = _read(file)
+        grader = task_source(_SOURCE, file, Path())
     except InputError as error:
         raise task.error(str(error)) from None
     if name not in grader.tools:

@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -22,6 +22,7 @@ from hdsl.evaluation.tasks import (
     UserReply,
     UserScript,
 )
+from hdsl.lang.compiler.sources import python_source
 from hdsl.runtime.inputs import InjectedFault
 
 MAX_MEGABYTES = 256
@@ -47,18 +48,20 @@ _LATER_KEYS = {
 """A task of version 1 may have notes of its own under these names."""
 _JSON_TERMS = {"dictionary": "object", "tuple": "list"}
 
+task_source = lru_cache(maxsize=64)(python_source)
+"""A task's tools or its grader, kept from one episode to the next until tasks are read again."""
+
 
 def read_tasks(path: Path, warn: Callable[[str], None]) -> list[Task]:
     """Every task comes back with a split."""
     groups: defaultdict[str, list[Task]] = defaultdict(list)
     tasks: dict[str, Task] = {}
     read_state = cache(StateFile.read)
-    is_harbor = path.is_dir()
-    rows = (
-        read_harbor(path, warn)
-        if is_harbor
-        else read_json_lines(path, "a task", megabytes=MAX_MEGABYTES)
-    )
+    task_source.cache_clear()
+    if path.is_dir():
+        rows = read_harbor(path, warn)
+    else:
+        rows = read_json_lines(path, "a task", megabytes=MAX_MEGABYTES)
     for place, data in rows:
         task = _read_task(data, place, path.parent)
         if task.state_file:

@@ -8,13 +8,14 @@ from hdsl.core.errors import InputError, did_you_mean
 from hdsl.core.json import parse_json, to_text
 from hdsl.core.json_changes import changes_of_patch
 from hdsl.core.types import ToolSpec
+from hdsl.evaluation.task_file import task_source
 from hdsl.evaluation.tasks import Task
 from hdsl.evaluation.users import SimulatedUser
 from hdsl.gate.redaction import Mask
 from hdsl.lang.compiler.harness import Harness
 from hdsl.lang.compiler.schemas import read_tool, usable
 from hdsl.lang.compiler.signatures import ModuleTools
-from hdsl.lang.compiler.sources import SourceTools, python_source
+from hdsl.lang.compiler.sources import SourceTools
 from hdsl.lang.expr.evaluator import Formula
 from hdsl.lang.plan import EFFECTS, Effect, Plan, Tool, ToolSource
 from hdsl.lang.syntax.expressions import Constant
@@ -25,7 +26,6 @@ TASK_SOURCE = "the task"
 """It holds a space, so that it cannot be taken for a name that a harness is likely to use."""
 
 _OK = Formula(Constant("ok"))
-_read_source = lru_cache(maxsize=64)(python_source)
 
 
 def input_of(
@@ -89,7 +89,7 @@ def _with_own_tools(task: Task, harness: Harness) -> Harness:
         setting = "`action { task_tools: true }`"
         raise task.error(f"it brings its own tools, which the harness must allow with {setting}")
     file, tools = task.world.python, dict(plan.tools)
-    brought = _read_source(TASK_SOURCE, file, Path()) if file else _described(task)
+    brought = task_source(TASK_SOURCE, file, Path()) if file else _described(task)
     if file and task.world.tools:
         raise task.error("give `world.python` or `world.tools`, not both")
     unlisted: dict[str, Effect] = {} if file else dict.fromkeys(brought.tools, "write")

@@ -13,7 +13,9 @@ from hdsl.core.errors import InputError
 from hdsl.core.json_changes import changes_between, with_changes
 from hdsl.core.python.to_json import as_json
 from hdsl.environments import shared_state
+from hdsl.evaluation.graders import find_grader
 from hdsl.evaluation.task_file import read_tasks, tasks_text
+from hdsl.evaluation.task_worlds import harness_for
 from hdsl.store.runs import Store
 from tests.support.harnesses import bank, build
 from tests.support.scripted import ScriptedModel, call, in_each_episode, probe, write_tasks
@@ -179,3 +181,15 @@ def test_a_persona_opens_the_conversation():
     assert "leave" in user.saw(0) and "leave" not in agent.saw()
     with pytest.raises(InputError, match="`request` is missing"):
         read_tasks(write_tasks(Path("t.jsonl"), [{"id": 1}]), print)
+
+
+def test_a_tasks_python_is_read_again_with_its_task_file():
+    world = {"python": "own.py", "effects": {"check": "read"}}
+    line = {"id": "a", "request": "Go.", "world": world, "expect": {"grader": "own.py:check"}}
+    Path("tasks.jsonl").write_text(json.dumps(line))
+    for doc in ("Before.", "After."):
+        Path("own.py").write_text(f"def check(episode): {doc!r}")
+        [task] = read_tasks(Path("tasks.jsonl"), print)
+        assert find_grader(task)[0].tools["check"].description == doc
+        fitted = harness_for(task, bank(action="task_tools: true"))
+        assert fitted.plan.tools["check"].description == doc

@@ -50,14 +50,17 @@ def _members(schema: Json, root: JsonObject, depth: int) -> tuple[JsonObject, li
         for name, inner in (item for properties, _ in found for item in properties.items()):
             if inner not in forms.setdefault(name, []):
                 forms[name].append(inner)
-    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
-    return {**own, **merged, **own}, list(dict.fromkeys(required))
+    members = dict(own)
+    for name, each in forms.items():
+        members.setdefault(name, each[0] if len(each) == 1 else {"anyOf": each})
+    return members, list(dict.fromkeys(required))
 
 
 def _portable(schema: JsonObject) -> JsonObject:
     """One array without `items`, or object without `properties`, can fail a whole request."""
     adapted = map_subschemas(schema, _portable)
-    kinds = kind if isinstance(kind := schema.get("type"), list) else [kind]
+    named = schema.get("type")
+    kinds = named if isinstance(named, list) else [named]
     for kind, key in (("array", "items"), ("object", "properties")):
         if kind in kinds:
             adapted.setdefault(key, {})

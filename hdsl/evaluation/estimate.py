@@ -48,7 +48,8 @@ def _turns(plan: Plan, task: Task) -> float:
     """A read before half the writes, an answer, and a turn for each thing that the user says."""
     replies = len(task.user.replies) if task.user else 0
     calls = max(1.5 * max(1, len(task.expect.writes or ())), len(task.trajectory or ()))
-    return calls + 1 + replies + (plan.program.strategy != "react")
+    planning = 0 if plan.program.strategy == "react" else 1
+    return calls + 1 + replies + planning
 
 
 def _episode(plan: Plan, turns: float, prompt: int, price: Price) -> Spend:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 from hdsl.core.errors import InputError
@@ -76,11 +77,9 @@ def _table(home: Path, config: JsonObject, key: str) -> JsonObject:
 
 
 def _obstacle(home: Path, config: JsonObject, environment: JsonObject) -> str | None:
-    for file in (
-        f"{folder}/{name}" for folder in ("environment", "tests") for name in _COMPOSE_FILES
-    ):
-        if (home / file).exists():
-            return f"it has several containers, in {file}"
+    for folder, name in product(("environment", "tests"), _COMPOSE_FILES):
+        if (home / folder / name).exists():
+            return f"it has several containers, in {folder}/{name}"
     if config.get("steps"):
         return "it has several steps"
     for key in ("mcp_servers", "healthcheck", "gpus", "tpu"):

@@ -29,12 +29,10 @@ async def run_tests(
     tree = verifier.working_folder(final_tree(task, trace, prepared))
     tests, seconds = verifier.tests, expect.time or limits.tool_time
     if expect.command:
-        grading = GraderCall(
-            overlaid(tree, tests), RunCommand(("/bin/sh", "-c", expect.command)), seconds
-        )
+        tree, run = overlaid(tree, tests), RunCommand(("/bin/sh", "-c", expect.command))
     else:
-        grading = GraderCall(tree, RunCommand(_HARBOR, tests=tuple(pieces_of(tests))), seconds)
-    match await executor.evaluate(prepared, grading):
+        run = RunCommand(_HARBOR, tests=tuple(pieces_of(tests)))
+    match await executor.evaluate(prepared, GraderCall(tree, run, seconds)):
         case CommandExited() as exited if expect.reward:
             return _rewarded(exited, expect.score or 1)
         case CommandExited(status) as exited:

@@ -113,10 +113,11 @@ class Results:
 
     def points(self) -> dict[Unit, float]:
         """A point for each pass, or its grader's score, and one more for passing all of a pair."""
-        return {
-            key: sum(e.credit for e in unit) + (len(unit) == 2 and all(e.passed for e in unit))
-            for key, unit in self.units.items()
-        }
+        points = {}
+        for key, unit in self.units.items():
+            bonus = 1 if len(unit) == 2 and all(episode.passed for episode in unit) else 0
+            points[key] = sum(episode.credit for episode in unit) + bonus
+        return points
 
     def headroom(self) -> dict[str, float]:
         """The points that each group could still gain."""

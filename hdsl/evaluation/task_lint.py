@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from hdsl.core.json_changes import changes_of_patch
 from hdsl.evaluation.grading import shortfalls
 from hdsl.evaluation.prober import Arm
 from hdsl.evaluation.statistics import FEWEST_GROUPS
@@ -24,11 +23,10 @@ def weaknesses(arm: Arm, tasks: Sequence[Task]) -> Iterator[str]:
 
 
 def _passes_idly(arm: Arm, task: Task, outcome: Outcome) -> bool:
-    trace = Trace(now=0, context={}, ending=Ending(outcome=outcome, answer=""))
-    unchanged = tuple(changes_of_patch(task.shared.data, task.state)) if task.shared else None
-    trace = trace.model_copy(update={"state": task.state, "changes": unchanged})
     plan = harness_for(task, arm.harness).plan
+    if task.expect.grader or task.has_repository:
+        return False
+    trace = Trace(now=0, context={}, ending=Ending(outcome=outcome, answer=""))
+    trace = trace.model_copy(update={"state": task.state, "changes": task.initial_changes})
     prepared = PreparedHarness(plan, arm.harness.folder, "", arm.workspace)
-    return not (task.expect.grader or task.has_repository) and not any(
-        shortfalls(task, trace, prepared)
-    )
+    return not any(shortfalls(task, trace, prepared))

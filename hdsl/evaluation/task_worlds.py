@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hdsl.core.errors import InputError, did_you_mean
 from hdsl.core.json import parse_json, to_text
-from hdsl.core.json_changes import changes_of_patch
 from hdsl.core.types import ToolSpec
 from hdsl.evaluation.task_file import task_source
 from hdsl.evaluation.tasks import Task
@@ -44,18 +43,14 @@ def input_of(
         now=now if task.now is None else task.now,
         sample=sample,
         state={} if task.shared else task.state,
-        shared=_shared_start(task),
+        shared=SharedStart(task.shared.message, task.initial_changes or ())
+        if task.shared
+        else None,
         context=task.context,
         faults=task.world.faults,
         files=task.world.files,
         callbacks=EpisodeCallbacks(approve, user),
     )
-
-
-def _shared_start(task: Task) -> SharedStart | None:
-    if not (shared := task.shared):
-        return None
-    return SharedStart(shared.message, tuple(changes_of_patch(shared.data, task.state)))
 
 
 def harness_for(task: Task, harness: Harness) -> Harness:

@@ -14,7 +14,7 @@ from hdsl.core.file_tree import Files, stays_inside
 from hdsl.core.frames import ShareState
 from hdsl.core.io import read_json_object
 from hdsl.core.json import Json, JsonObject
-from hdsl.core.json_changes import changes_of_patch, patch_between, with_changes
+from hdsl.core.json_changes import JsonChange, changes_of_patch, patch_between, with_changes
 from hdsl.core.types import Reason
 from hdsl.events import Trace
 from hdsl.lang.compiler.schemas import read_tool, usable
@@ -234,11 +234,15 @@ class Task(BaseModel):
         return self._shared if self.state_file else None
 
     @property
+    def initial_changes(self) -> tuple[JsonChange, ...] | None:
+        """What its `state` does to its `state_file`, if it has one."""
+        return tuple(changes_of_patch(self.shared.data, self.state)) if self.shared else None
+
+    @property
     def initial_state(self) -> JsonObject:
         if not self.shared:
             return self.state
-        base = self.shared.data
-        return with_changes(base, list(changes_of_patch(base, self.state))) or {}
+        return with_changes(self.shared.data, self.initial_changes) or {}
 
     def final_state(self, trace: Trace) -> JsonObject | None:
         return with_changes(self.shared.data, trace.changes) if self.shared else trace.state

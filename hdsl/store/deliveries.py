@@ -39,8 +39,9 @@ class Deliveries:
 
     def add(self, run: str, sent: Delivery, scope: str | None = None, question: str = "") -> None:
         """A text is found only within its `scope`. With none, it is never found."""
-        hidden = sent.hidden and json.dumps(sent.hidden)
-        self._store.insert("deliveries", run, *sent[:3], hidden, scope, question, None)
+        hidden = None if sent.hidden is None else json.dumps(sent.hidden)
+        row = run, sent.mark, sent.opening, sent.heard, hidden, scope, question, None
+        self._store.insert("deliveries", *row)
 
     def of(self, run: str) -> list[Delivery]:
         """The earliest first."""

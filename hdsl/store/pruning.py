@@ -52,8 +52,8 @@ def prune(store: Store, criteria: PruneCriteria, *, dry_run: bool) -> PruneResul
         else:
             chosen.append((id, active))
     if dry_run:
-        for id, _ in chosen:
-            (result.going if _is_held(store, id) else result.removed).append(id)
+        result.going = [id for id, _ in chosen if _is_held(store, id)]
+        result.removed = [id for id, _ in chosen if id not in result.going]
         return result
     size = _size(store)
     store.erase_what_is_replaced()
@@ -85,7 +85,10 @@ def _remove(store: Store, chosen: Sequence[tuple[str, float]], result: PruneResu
     with store.transaction():
         for id, active in chosen:
             is_unchanged = store.query(f"{_ACTIVITY} WHERE id = ? AND active = ?", id, active)
-            (ids if is_unchanged and not _is_held(store, id) else result.going).append(id)
+            if is_unchanged and not _is_held(store, id):
+                ids.append(id)
+            else:
+                result.going.append(id)
         for table in _tables_with(store, "run"):
             store.query(f'DELETE FROM "{table}" WHERE run {_AMONG}', json.dumps(ids))
         store.query(f"DELETE FROM runs WHERE id {_AMONG}", json.dumps(ids))
@@ -124,7 +127,8 @@ def _is_lock_name(name: str) -> bool:
 
 
 def _shrink(store: Store, *, is_quiet: bool) -> None:
-    [(mode,)], [(free,)] = store.query("PRAGMA auto_vacuum"), store.query("PRAGMA freelist_count")
+    [(mode,)] = store.query("PRAGMA auto_vacuum")
+    [(free,)] = store.query("PRAGMA freelist_count")
     if mode == _INCREMENTAL:
         for _ in range(0, free, _PAGES_AT_ONCE):
             store.script(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")

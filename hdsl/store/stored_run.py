@@ -134,7 +134,7 @@ class Run(RunHandle):
 
     def add_effect(self, key: EpisodeKey, attempt: int, call: EffectRecord) -> None:
         """The effect ledger. Called before dispatch, so that a crash cannot hide a write."""
-        self.add("effects", *key, attempt, *call[:3], json.dumps(call.args))
+        self.add("effects", *key, attempt, call.tool, call.effect, call.fate, json.dumps(call.args))
 
     def rewrite_effects(self, masked: Callable[[JsonObject], JsonObject]) -> None:
         for row, args in self.store.query("SELECT rowid, args FROM effects WHERE run = ?", self.id):
@@ -161,7 +161,8 @@ class Run(RunHandle):
     ) -> None:
         """A reply with no key is never reused, so only its episode's trace keeps it."""
         sql = "UPDATE calls SET tokens = ?, cost = ?, key = ?, completion = ? WHERE rowid = ?"
-        self.store.query(sql, tokens, cost, key, key and reply and reply.model_dump_json(), row)
+        completion = reply.model_dump_json() if key and reply else None
+        self.store.query(sql, tokens, cost, key, completion, row)
 
     def spent(self) -> tuple[int, int, float]:
         """Model calls, tokens and money. A sum would take a damaged row for a free call."""

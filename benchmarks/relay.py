@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+from hdsl.core.errors import HdslError
 from hdsl.events import Completion
 from hdsl.models.model import ModelRequest
 from tests.evolution.proposers.failures import REPLIES
@@ -23,8 +24,8 @@ from tests.support.evolving import role_of
 from tests.support.scripted import as_chat
 
 
-class PendingError(Exception):
-    pass
+class PendingError(HdslError):
+    """A request is in the outbox. Any other kind of error would count as a fault of the model."""
 
 
 class Relay:
@@ -48,7 +49,7 @@ class Relay:
             text = "\n\n".join(f"[{chat.role}]\n{chat.text}" for chat in request.messages)
             if file.exists():
                 seen = file.with_suffix(".request")
-                if not (seen.exists() and seen.read_text() == _without_tools(text)):
+                if not (seen.exists() and seen.read_text() == _own_parts(text)):
                     print(f"{file.name} was written for an earlier prompt", file=sys.stderr)
                 return Completion(message=as_chat(file.read_text()))
             (self._outbox / file.name).write_text(text)
@@ -65,10 +66,11 @@ class Relay:
         while not (reply := (self._outbox / file.name).with_suffix(".reply")).exists():
             await asyncio.sleep(1)
         file.write_text(reply.read_text())
-        file.with_suffix(".request").write_text(_without_tools(request))
+        file.with_suffix(".request").write_text(_own_parts(request))
         return file.read_text()
 
 
-def _without_tools(request: str) -> str:
-    """Their descriptions may be other people's work, which this project does not keep."""
-    return re.sub(r"(?s)<tools>\n.*?\n</tools>", "<tools>\n(left out)\n</tools>", request)
+def _own_parts(request: str) -> str:
+    """The others may be other people's work, which this project does not keep."""
+    others = r"(?s)<(tools|policy|samples|false_alarms)>\n.*?\n</\1>"
+    return re.sub(others, r"<\1>\n(left out)\n</\1>", request)

@@ -1,7 +1,7 @@
 """What isolation costs. Needs a Docker daemon.
 
-An episode makes three calls and answers, with a scripted model in this process. Its agent and its
-tools are each in a container, and its trace is stored.
+An episode makes three calls and answers, with a scripted model in this process or behind HTTP. Its
+agent and its tools are each in a container, and its trace is stored.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from statistics import median
 
 import docker
 from measuring import orders, verdict
+from scripted_server import in_order, serve
 
 from hdsl.api.probe import run_probe
 from hdsl.api.settings import Settings
@@ -29,7 +30,8 @@ from hdsl.events import Completion
 from hdsl.models.model import ModelRequest
 from hdsl.sandbox.images import ensure_image
 
-SCRIPT = [("get_order", {}), ("refund", {"amount": 5}), ("get_order", {})]
+ORDER = {"order_id": "A1"}
+SCRIPT = [("get_order", ORDER), ("refund", ORDER | {"amount": 5}), ("get_order", ORDER)]
 TASKS = [
     Task(id=n, request=f"Refund A{n}.", expect={"writes": [{"tool": "refund"}]}) for n in range(100)
 ]
@@ -46,7 +48,7 @@ class ScriptedModel:
         if (turn := len(request.messages) // 2) == len(SCRIPT):
             return Completion(message=Message("assistant", "Done."))
         tool, args = SCRIPT[turn]
-        call = RawToolCall("", tool, json.dumps({"order_id": "A1", **args}))
+        call = RawToolCall("", tool, json.dumps(args))
         return Completion(message=Message("assistant", "", (call,)))
 
     async def close(self) -> None:
@@ -60,12 +62,14 @@ class Stopwatch(Progress):
         yield lambda: self.times.append(time.perf_counter())
 
 
-def probe(episodes: int, jobs_at_once: int, model_seconds: float = 0) -> tuple[float, float]:
+def probe(
+    episodes: int, jobs_at_once: int, model_seconds: float = 0, url: str | None = None
+) -> tuple[float, float]:
     """Seconds for each episode, starting containers included, and this process's peak MB."""
     with tempfile.TemporaryDirectory() as folder:
-        model, watch = ScriptedModel(model_seconds), Stopwatch()
+        model, watch = "m" if url else ScriptedModel(model_seconds), Stopwatch()
         settings = Settings(
-            model, sandbox="docker", jobs=jobs_at_once, store=Path(folder), progress=watch
+            model, url, sandbox="docker", jobs=jobs_at_once, store=Path(folder), progress=watch
         )
         probed = asyncio.run(run_probe([orders()], TASKS, settings, trials=episodes // len(TASKS)))
         assert probed.arms[0].results.rates["success"].passed == episodes
@@ -93,7 +97,7 @@ def cost() -> None:
     warm = client.containers.run(
         image, ["python3", "-c", "input()"], stdin_open=True, detach=True, **confined
     )
-    rounds = []
+    rounds, url = [], serve(in_order(SCRIPT))
     for _ in range(3):
         fresh = median(
             seconds_of(lambda: client.containers.run(image, python, remove=True, **confined))
@@ -105,15 +109,18 @@ def cost() -> None:
                 median(seconds_of(lambda: warm.exec_run(python)) for _ in range(9)),
                 probe(2000, 4)[0],
                 probe(500, 1)[0],
+                probe(1000, 1, url=url)[0],
             )
         )
     warm.remove(force=True)
-    container, executed, usual, alone = map(median, zip(*rounds, strict=True))
+    container, executed, usual, alone, served = map(median, zip(*rounds, strict=True))
     print(f"container: {container * 1e3:.0f} ms; docker exec: {executed * 1e3:.0f} ms")
     for label, episode in (("4 jobs", usual), ("1 job", alone)):
         print(f"episode, {label}: {episode * 1e3:.1f} ms")
         verdict("  container / episode", container / episode, at_least=30)
         verdict("  docker exec / episode", executed / episode, at_least=5)
+    print(f"episode, 1 job, with the model behind HTTP: {served * 1e3:.1f} ms")
+    verdict("  container / episode", container / served, at_least=20)
 
 
 def scale() -> None:

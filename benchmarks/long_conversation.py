@@ -30,8 +30,13 @@ def converse(gate: hdsl.Gate, calls: int) -> None:
 def main(folder: Path) -> None:
     (file := folder / "orders.hdsl").write_text(orders_text(GUARDS))
     gate = hdsl.Gate(file, store=None)
-    lengths = {"200": lambda: converse(gate, 200), "2,000": lambda: converse(gate, 2000)}
-    seconds = race(lengths, 5, time.process_time)
+    # Ten short ones take about as long as the long one, so both meet the same noise.
+    lengths = {
+        "200": lambda: [converse(gate, 200) for _ in range(10)],
+        "2,000": lambda: converse(gate, 2000),
+    }
+    seconds = race(lengths, 15, time.process_time)
+    seconds["200"] /= 10
     print(", ".join(f"{name} calls: {taken:.3f} s" for name, taken in seconds.items()))
     verdict("2,000 calls / 200 calls", seconds["2,000"] / seconds["200"], at_most=12)
 

@@ -6,11 +6,9 @@ every call), and stores its trace.
 
 import asyncio
 import json
-import multiprocessing
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import agents
@@ -20,6 +18,7 @@ from measuring import orders_text, race, verdict
 from orders import get_order, refund
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from scripted_server import in_order, serve
 
 import hdsl
 
@@ -28,30 +27,6 @@ GUARD = """guard g{n} {{
   on: [get_order, refund]
   require: len(args.order_id) < {n} + 9 and count(refund, order_id=args.order_id) == 0
 }}"""
-
-
-class ScriptedHandler(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def do_POST(self) -> None:
-        sent = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        step = 1 + sum(message["role"] == "tool" for message in sent["messages"])
-        function = {"name": "get_order", "arguments": json.dumps({"order_id": f"A{step}"})}
-        calls = {"tool_calls": [{"id": f"c{step}", "type": "function", "function": function}]}
-        message = {"role": "assistant", **(calls if step < STEPS else {"content": "Done."})}
-        reply = {"id": "r", "object": "chat.completion", "created": 1, "model": "m"} | {
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 100 * step, "completion_tokens": 9, "total_tokens": 109},
-        }
-        body = json.dumps(reply).encode()
-        self.send_response(200)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: object) -> None:
-        pass
 
 
 def episodes(url: str, folder: Path) -> dict[str, Callable[[], Awaitable[object]]]:
@@ -93,10 +68,9 @@ def episodes(url: str, folder: Path) -> dict[str, Callable[[], Awaitable[object]
 
 
 def main() -> None:
-    server = ThreadingHTTPServer(("127.0.0.1", 0), ScriptedHandler)
-    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    url = serve(in_order([("get_order", {"order_id": f"A{step}"}) for step in range(1, STEPS)]))
     with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as runner:
-        plays = episodes(f"http://127.0.0.1:{server.server_port}/v1", Path(folder))
+        plays = episodes(url, Path(folder))
         rivals = {name: lambda play=play: runner.run(play()) for name, play in plays.items()}
         seconds = race(rivals, 10, time.process_time)
     for name, taken in seconds.items():

@@ -79,6 +79,12 @@ def test_a_misspelt_key_in_a_lock_or_a_recording_is_named(name, key, message):
         desk()
 
 
+def test_a_recorded_call_with_no_result_gave_null():
+    Path("recording.jsonl").write_text('{"tool": "notify", "args": {}}')
+    recorded = [call for source in desk().plan.sources.values() for call in source.recording]
+    assert {(call.tool, call.result, call.error) for call in recorded} == {("notify", None, None)}
+
+
 def test_a_compiled_module(server):
     server.replies = [
         *(calling("renew_loan", loan_id="L1", days=days) for days in (10, 21)),

@@ -184,7 +184,9 @@ def _with_recording(entry: SourceTools, block: Fields, folder: Path) -> SourceTo
     for place, row in read_json_lines(folder / file, "a recorded call", megabytes=64):
         check_version(place, row.get("version"), 1)
         tool, args, error = row.get("tool"), row.get("args"), row.get("error")
-        has_outcome = "result" in row if error is None else isinstance(error, str)
+        # With no `result` it gave null, unless another key suggests a misspelling.
+        has_result = "result" in row or row.keys() <= {"version", "tool", "args", "error"}
+        has_outcome = has_result if error is None else isinstance(error, str)
         if not (isinstance(tool, str) and isinstance(args, dict) and has_outcome):
             raise InputError(f"{place}: it needs `tool`, `args`, and `result` or a text `error`")
         calls.append(RecordedCall(tool=tool, args=args, result=row.get("result"), error=error))

@@ -4,6 +4,7 @@ The host sends `SECONDS MESSAGE` lines and gets one line back for each. The epis
 touches that stream: the supervisor passes messages on, and answers `GuestFailure` if it must.
 """
 
+import _thread
 import ctypes
 import gc
 import math
@@ -13,14 +14,12 @@ import select
 import signal
 import socket
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-import guest_commands
 import guest_files
 import guest_imports
 import guest_vitals
@@ -34,9 +33,12 @@ from hdsl.core.json import Json
 from hdsl.environments.shared_state import TrackedDict, tracked
 from hdsl.environments.toolbox import Toolbox
 
+if TYPE_CHECKING:
+    from guest_commands import CommandRunner
+
 PACKAGE_LAYER = "/opt/hdsl"
 
-_FOR_THE_SUPERVISOR = ("EndEpisode", "PutFiles", "ShareState")
+_FOR_THE_SUPERVISOR = ("EndEpisode", "PutFiles", "CompileAhead", "ShareState")
 _TICK = 0.05
 _ABANDONED_AFTER = 12 * 3600
 """Seconds without a word from the host, whose end of a remote connection may never close."""
@@ -171,12 +173,19 @@ def _handler(
 ) -> Callable[[Frame], Frame]:
     if isinstance(first, frames.RunCommand):
         _LIBC.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # Its memory may hold earlier episodes' files.
-        return guest_commands.CommandRunner().handle
+        return _command_runner()().handle
     # Not for a command, since many programs reserve far more than they use.
     resource.setrlimit(resource.RLIMIT_DATA, (setup.memory, setup.memory))
     if isinstance(first, frames.StartWorld):
         return Toolbox(guest_files.unpack, shared).handle
     return AgentCoroutine().handle
+
+
+def _command_runner() -> "type[CommandRunner]":
+    """Not imported until it is needed: once `threading` is, every fork takes twice as long."""
+    from guest_commands import CommandRunner
+
+    return CommandRunner
 
 
 def _confine(setup: Configure) -> None:
@@ -189,7 +198,7 @@ def _confine(setup: Configure) -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (setup.disk, setup.disk))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_MSGQUEUE, (0, 0))  # A queue would outlast the episode.
-    threading.stack_size(2 << 20)  # A stack counts against RLIMIT_DATA in full.
+    _thread.stack_size(2 << 20)  # A stack counts against RLIMIT_DATA in full.
     guest_imports.reseed()
     os.chdir(setup.folder or guest_files.WORK)
 
@@ -302,6 +311,9 @@ def _fork_each_episode(host: LineReader, setup: Configure) -> None:
             episode = EpisodeProcess(setup, shared)
         elif isinstance(asked, frames.PutFiles):
             _send(encode(_put(work, asked)))
+        elif isinstance(asked, frames.CompileAhead):
+            guest_imports.compile_ahead(asked.sources)
+            _send(encode(Reply()))
         elif isinstance(asked, frames.ShareState):
             episode.stop()  # It was forked without that state.
             shared = tracked(asked.text)
@@ -311,6 +323,8 @@ def _fork_each_episode(host: LineReader, setup: Configure) -> None:
             _send(encode(Reply()))
         else:
             _send(episode.relay(message, float(seconds)))
+            if name_of(message) == "RunCommand":
+                _command_runner()  # For the episodes that follow.
 
 
 def main() -> None:

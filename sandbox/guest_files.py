@@ -95,8 +95,9 @@ class WorkingFolder:
             _remove(f"{self.root}/{name}")
         self._lock_again()
         for folder in self.scratch:
-            for path in set(folder.iterdir()) - {self.root}:
-                _remove(str(path))
+            for name in os.listdir(folder):  # noqa: PTH208
+                if (path := f"{folder}/{name}") != str(self.root):
+                    _remove(path)
         return list(map(to_wire, lost))
 
     @contextmanager
@@ -142,9 +143,13 @@ def write_piece(root: Path, piece: FilePiece) -> _Mark | None:
     return _mark(os.lstat(path))
 
 
+def folder_of(code: Code) -> Path:
+    return SCRATCH / f"source-{code.name.encode().hex()}"
+
+
 def unpack(code: Code) -> Path:
     """Away from the working tree, but with links to what lies beside it there."""
-    folder, work = SCRATCH / f"source-{code.name.encode().hex()}", Path.cwd()
+    folder, work = folder_of(code), Path.cwd()
     for name, text in code.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

@@ -1,15 +1,17 @@
-"""Imports installed packages in the supervisor, so that each episode's fork has them already."""
+"""Imports packages and compiles sources in the supervisor, so that its forks have them already."""
 
 import os
 import resource
 import sys
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import guest_files
 import guest_vitals
+
+from hdsl.core.python.functions import compiled
+from hdsl.core.types import Code
 
 
 def preload(names: Sequence[str], memory: int) -> bool:
@@ -21,8 +23,16 @@ def preload(names: Sequence[str], memory: int) -> bool:
                 _import(name)
     except BaseException:
         return False
-    is_alone = threading.active_count() == 1 and not guest_vitals.others()
+    threads = sys.modules["threading"].active_count() if "threading" in sys.modules else 1
+    is_alone = threads == 1 and not guest_vitals.others()
     return is_alone and _descriptors() == opened and not any(guest_files.SCRATCH.iterdir())
+
+
+def compile_ahead(sources: Sequence[Code]) -> None:
+    for code in sources:
+        if not code.module:
+            with suppress(Exception):  # The episode that loads it reports that.
+                compiled(code.files[code.entry], str(guest_files.folder_of(code) / code.entry))
 
 
 def reseed() -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from functools import cache
+from functools import cache, partial
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -11,6 +11,8 @@ from hdsl.core.frames import Frame
 from hdsl.core.json import MAX_DEPTH, Json, parse_json
 
 MAX_LINE = 16 << 20
+
+Reader = Callable[[Json], Any]
 
 _ENVELOPE_DEPTH = 8
 _ENCODER = json.JSONEncoder(default=vars, check_circular=False)
@@ -43,26 +45,39 @@ def warm_up() -> None:
 
 
 @cache
-def _reader(kind: Any) -> Callable[[Json], Any]:
+def _reader(kind: Any) -> Reader:
+    """A function that builds a value of that type from JSON, or raises."""
     origin, members = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind):
-        fields = {name: _reader(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda data: kind(**{k: fields[k](item) for k, item in _is(data, dict).items()})
+        return _record_reader(kind)
     if origin is tuple:
         item = _reader(members[0])
-        return lambda data: tuple(map(item, _is(data, list)))
+        return lambda data: tuple(map(item, _is(list, data)))
     if origin is dict:
         value = _reader(members[1])
-        return lambda data: {key: value(item) for key, item in _is(data, dict).items()}
+        return lambda data: {key: value(item) for key, item in _is(dict, data).items()}
     if origin is UnionType and (is_dataclass(members[0]) or get_origin(members[0])):
         given = _reader(members[0])
         return lambda data: None if data is None else given(data)
     if origin is Literal:
         return lambda data: members[members.index(data)]
-    return (lambda data: data) if kind is Any else lambda data: _is(data, kind)
+    return partial(_is, object if kind is Any else kind)
 
 
-def _is(data: Json, kind: Any) -> Any:
+def _record_reader(kind: type) -> Reader:
+    hints = get_type_hints(kind)
+    readers = {name: _reader(hint) for name, hint in hints.items()}
+
+    def read(data: Json) -> Any:
+        for name, item in _is(dict, data).items():
+            if type(item) is not hints[name]:  # Most are plain texts and flags.
+                data[name] = readers[name](item)
+        return kind(**data)
+
+    return read
+
+
+def _is(kind: Any, data: Json) -> Any:
     if not isinstance(data, kind):
         raise TypeError(f"expected {kind}")
     return data

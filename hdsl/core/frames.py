@@ -274,6 +274,13 @@ class PutFiles:
 
 
 @dataclass(frozen=True)
+class CompileAhead:
+    """Sources that episodes will load. Compiling runs none of them."""
+
+    sources: tuple[Code, ...]
+
+
+@dataclass(frozen=True)
 class EndEpisode:
     """A request to stop the episode's processes and clear up after them."""
 
@@ -316,7 +323,7 @@ class GuestFailure:
 AgentInput = StartAgent | Turn | ModelSaid | Overflow | ToolResult | RunScript | UserSaid
 WorldFrame = ShareState | StartWorld | Relay | Invoke | RunGrader | ReadState | Reply
 CommandFrame = RunCommand | HttpAsked | HttpAnswer | CommandExited
-SupervisorFrame = Configure | PutFiles | EndEpisode | Ended | Ready | GuestFailure
+SupervisorFrame = Configure | PutFiles | CompileAhead | EndEpisode | Ended | Ready | GuestFailure
 Frame = AgentInput | AgentRequest | WorldFrame | CommandFrame | SupervisorFrame
 
 

@@ -1,6 +1,6 @@
 """Puts an episode together: an agent, a world and a model, in sandboxes or not."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -52,10 +52,11 @@ class PreparedHarness:
         """The working folder, with those that an episode brings."""
         return with_files(self.workspace.tree, files)
 
-    def importing(self, sources: Iterable[Code], tree: FileTree) -> Workspace:
-        """With what these import from the sandbox's packages."""
+    def importing(self, sources: tuple[Code, ...], tree: FileTree) -> Workspace:
+        """With these, and what they import from the sandbox's packages."""
         has_packages = self.plan.sandbox.packages or self.plan.sandbox.image
-        return Workspace(tree, imports=leading_imports(sources) if has_packages else ())
+        imports = leading_imports(sources) if has_packages else ()
+        return Workspace(tree, imports=imports, sources=sources)
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class LocalExecutor:
         live = [source for name, source in plan.sources.items() if name in names]
         async with AsyncExitStack() as stack:
             if self.worlds:
-                code = (source.code for source in live if source.code)
+                code = tuple(source.code for source in live if source.code)
                 lease = self.worlds.lease("world", plan.sandbox, prepared.importing(code, tree))
                 guest = await stack.enter_async_context(lease)
             folder = prepared.folder

@@ -2,17 +2,20 @@
 
 import asyncio
 import json
+import marshal
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from importlib.util import MAGIC_NUMBER
 from typing import Protocol, runtime_checkable
 
 from hdsl.core.codec import decode, encode
 from hdsl.core.errors import InfrastructureError
 from hdsl.core.file_tree import FilePiece, from_wire, in_batches
 from hdsl.core.frames import (
+    CompileAhead,
     Configure,
     Ended,
     EndEpisode,
@@ -24,20 +27,37 @@ from hdsl.core.frames import (
     ShareState,
 )
 from hdsl.core.resources import PACKAGE, bundled
+from hdsl.core.types import Code
 from hdsl.lang.plan import SandboxSpec
 from hdsl.sandbox.trees import FileEntry, FileTree, pieces_of
 from hdsl.sandbox.workspace import Workspace
 
 # The guest's program arrives as the first line of input, so any image with Python will do. It
 # also keeps the guest silent until the host has spoken: docker-py can lose earlier output.
+# Compiling would take a third of its start, so a Python like the host's uses the host's bytecode.
 _BOOT = """\
-import json, sys, types
-for name, text in json.loads(sys.stdin.buffer.readline()).items():
-    sys.modules[name] = module = types.ModuleType(name)
-    if package := sys.modules.get(name.rpartition(".")[0]):
-        setattr(package, name.rpartition(".")[2], module)
-    exec(compile(text, name, "exec"), vars(module))
-module.main()
+import gc; gc.disable()
+import importlib.util, json, marshal, sys
+magic, modules = json.loads(sys.stdin.buffer.readline())
+
+class Importer:
+    def find_spec(self, name, *_):
+        if name in modules:
+            return importlib.util.spec_from_loader(name, self, is_package=not modules[name][0])
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        text, bytecode = modules[name := module.__name__]
+        is_alike = magic == importlib.util.MAGIC_NUMBER.hex()
+        code = marshal.loads(bytes.fromhex(bytecode)) if is_alike else compile(text, name, "exec")
+        exec(code, vars(module))
+
+sys.meta_path.insert(0, Importer())
+import guest_main
+gc.freeze(); gc.enable()
+guest_main.main()
 """
 PYTHON_ARGUMENTS = ("-I", "-B", "-X", "utf8", "-c", _BOOT)
 WORKING_FOLDER = "/scratch/work"
@@ -49,7 +69,7 @@ _GUEST_MODULES = {
     "agents.builtin": "prompts dialogue code loop",
     "environments": "results stdio discovery loading shared_state toolbox",
 }
-"""By package, each after those that it imports. They use the standard library alone."""
+"""By package. They use the standard library alone."""
 _PATIENCE = 30.0
 """Seconds that a supervisor gets for its own work, beyond any deadline that it enforces."""
 _IMPORT_SECONDS = 60
@@ -109,9 +129,16 @@ def _program() -> bytes:
     for name in ("guest_files", "guest_vitals", "guest_imports", "guest_commands"):
         paths[name] = bundled(f"sandbox/{name}.py")
     paths["guest_main"] = bundled("sandbox/guest.py")
-    packages = dict.fromkeys(["hdsl", *(f"hdsl.{name}" for name in _GUEST_MODULES)], "")
+    packages = dict.fromkeys(
+        ["hdsl", "hdsl.agents", *(f"hdsl.{name}" for name in _GUEST_MODULES)], ""
+    )
     texts = packages | {name: path.read_text("utf-8") for name, path in paths.items()}
-    return json.dumps(texts).encode() + b"\n"
+    modules = {name: (text, _bytecode(name, text).hex()) for name, text in texts.items()}
+    return json.dumps([MAGIC_NUMBER.hex(), modules]).encode() + b"\n"
+
+
+def _bytecode(name: str, text: str) -> bytes:
+    return marshal.dumps(compile(text, name, "exec", dont_inherit=True, optimize=0))
 
 
 class Guest:
@@ -121,6 +148,7 @@ class Guest:
         self._pipe, self._forks = pipe, forks
         self._files: dict[str, FileEntry] = {}
         """Those in its working folder."""
+        self._compiled: tuple[Code, ...] = ()
         self._awaiting_reply = self._ended = self._clean = False
         self._shared: str | None = None
         """The digest of the shared state that it holds."""
@@ -163,6 +191,11 @@ class Guest:
                     f"the files do not fit in the sandbox: {getattr(reply, 'error', reply)}"
                 )
         self._files = dict(tree)
+
+    async def compile_ahead(self, sources: tuple[Code, ...]) -> None:
+        if sources and sources != self._compiled:
+            await self.ask(CompileAhead(sources), _PATIENCE)
+            self._compiled = sources
 
     async def ask(self, message: Frame, seconds: float | None) -> Frame:
         reply, earlier = await self._ask_once(message, seconds), list[FilePiece]()

@@ -39,6 +39,7 @@ class GuestPool:
         guest = await self._warm(kind) or await self._start(limits, workspace, forks)
         try:
             await guest.lay_out(workspace.tree)
+            await guest.compile_ahead(workspace.sources)
             yield guest
         finally:
             if limits.is_open:  # It can write anywhere, so nothing shows it to be clean.

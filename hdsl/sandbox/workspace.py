@@ -10,6 +10,7 @@ from pathlib import Path
 from hdsl.core.digests import digest
 from hdsl.core.errors import InputError
 from hdsl.core.file_tree import Files, as_content
+from hdsl.core.types import Code
 from hdsl.lang.plan import SandboxSpec
 from hdsl.sandbox.trees import FILE, FileTree, with_files
 
@@ -25,6 +26,8 @@ class Workspace:
     digest: str = ""
     imports: tuple[str, ...] = ()
     """Installed modules that a guest imports once, for all its episodes."""
+    sources: tuple[Code, ...] = ()
+    """Those that it compiles once."""
 
 
 EMPTY = Workspace()

@@ -1,10 +1,8 @@
 """A harness's own Python: plugins, and scripts that act through the gate."""
 
 import json
-import threading
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
-from queue import SimpleQueue
 from typing import Any
 
 from hdsl.agents.builtin.dialogue import arguments_of
@@ -85,6 +83,9 @@ class _Tools:
 
 
 def run_script(name: str, code: str, args: JsonObject) -> Generator[AgentRequest, Any, ToolResult]:
+    import threading  # Here, since it slows every fork of a sandbox that has imported it.
+    from queue import SimpleQueue
+
     requests: SimpleQueue[CallTool | ScriptEnded] = SimpleQueue()
     replies: SimpleQueue[ToolResult | None] = SimpleQueue()
     one_at_a_time = threading.Lock()

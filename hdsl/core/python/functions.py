@@ -5,7 +5,7 @@ import sys
 import typing
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import FunctionType, ModuleType, NoneType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
 from hdsl.core.json import JsonObject, encodable
@@ -23,8 +23,13 @@ Inject = Callable[[str, Any], Any]
 def load_module(name: str, code: str, file: str) -> ModuleType:
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = file
-    exec(compile(code, file, "exec", dont_inherit=True), vars(module))
+    exec(compiled(code, file), vars(module))
     return module
+
+
+@lru_cache(maxsize=64)
+def compiled(code: str, file: str) -> CodeType:
+    return compile(code, file, "exec", dont_inherit=True)
 
 
 def describe(error: BaseException) -> str:
@@ -33,7 +38,8 @@ def describe(error: BaseException) -> str:
 
 def call_with(function: Callable[..., Any], args: JsonObject, inject: Inject) -> Any:
     """Builds the types that its hints name."""
-    if (hints := _plain_hints(function)) is not None:
+    is_plain = type(function) is FunctionType and not vars(function)
+    if is_plain and (hints := _plain_hints(function)) is not None:
         return function(**as_json(args), **_injected(hints, args, inject))
     parameters = parameters_of(function)
     hints = {name: parameter.annotation for name, parameter in parameters.items()}
@@ -51,16 +57,19 @@ def call_with(function: Callable[..., Any], args: JsonObject, inject: Inject) ->
 
 
 def _injected(hints: dict[str, Any], args: JsonObject, inject: Inject) -> dict[str, Any]:
-    values = {name: inject(name, hint) for name, hint in hints.items()}
-    filled = {name: value for name, value in values.items() if value is not NOT_INJECTED}
-    if taken := sorted(filled.keys() & args.keys()):
-        raise TypeError(f"`{taken[0]}` is not an argument that a call can give")
+    filled = {}
+    for name, hint in hints.items():
+        if (value := inject(name, hint)) is not NOT_INJECTED:
+            if name in args:
+                raise TypeError(f"`{name}` is not an argument that a call can give")
+            filled[name] = value
     return filled
 
 
+@lru_cache(maxsize=256)
 def _plain_hints(function: Callable[..., Any]) -> dict[str, Any] | None:
     """None unless it takes JSON as it is. This spares `inspect`, which is slow in a fork."""
-    if type(function) is not FunctionType or vars(function) or function.__code__.co_posonlyargcount:
+    if function.__code__.co_posonlyargcount:
         return None
     code, defaults = function.__code__, function.__defaults__ or ()
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]

@@ -1,11 +1,12 @@
 """The one table of functions, read by the checker, the evaluator and the reference."""
 
 import json
-import operator
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Any, Literal, TypeGuard
 
 from hdsl.core.json import Json, JsonObject
@@ -134,7 +135,7 @@ def _within(path: str, folder: str) -> Value:
 
 def _sum(numbers: list[float]) -> Value:
     """From left to right, as `+` would. Python's `sum` rounds in another way since 3.12."""
-    return without_overflow(reduce, operator.add, numbers, 0)
+    return without_overflow(lambda: deque(accumulate(numbers, initial=0), maxlen=1)[0])
 
 
 def _mentioned(scope: Scope, keys: Mapping[Key, Json], value: str | float) -> bool:
@@ -199,7 +200,7 @@ def _query(
             if scope.history.has_uncertain_calls:
                 doubt = next((call for call in found if not call.certain), None)
                 found = [call for call in found if call.certain]
-            if not failed_too:
+            if not (failed_too or scope.history.failed.isdisjoint(tools)):
                 found = [call for call in found if call.error is None]
             if doubt and not (returns is BOOLEAN and found):  # One sure call is enough for `seen`.
                 return Unknown(f"{UNSETTLED} {doubt.tool} took effect")

@@ -36,10 +36,10 @@ class PastCall:
     read_only: bool = False
     """It is a read, though its tool is one that writes."""
 
-    @cached_property
-    def as_success(self) -> JsonObject:
-        """As `calls` gives it."""
-        return {"tool": self.tool, "args": self.args, "result": self.result, "index": self.index}
+    def __post_init__(self) -> None:
+        made = {"tool": self.tool, "args": self.args, "result": self.result, "index": self.index}
+        self.as_success: JsonObject = made
+        """As `calls` gives it. A total reads every call's, and a property would be far slower."""
 
     @cached_property
     def as_attempt(self) -> JsonObject:
@@ -109,6 +109,8 @@ class History:
         self.user_messages: list[str] = []
         self.mentions = Mentions()
         self.dispatched: Counter[str] = Counter()
+        self.failed = set[str]()
+        """The tools that have given an error."""
         self._read_only_calls = 0
         self.running: dict[str, PastCall] = {}
         """The calls that have no result yet, by their ids. Rules see them as uncertain."""
@@ -169,6 +171,8 @@ class History:
         self.length, self._permit = max(self.length, index + 1), None
         if error is None:
             self.mentions.add_result(call.result, args, self.trusted.get(tool, ()))
+        else:
+            self.failed.add(tool)
         return call
 
     @contextmanager

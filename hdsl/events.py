@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -126,12 +127,16 @@ class Called(Record):
     agent: str | None = None
     at: float | None = None
     """The clock from here on, where hdsl does not run the agent."""
-    dispatch: str | None = Field(default=None, exclude_if=lambda id: id is None)
+    dispatch: str | None = Field(default=None, exclude_if=partial(operator.is_, None))
     """The id of the `Dispatched` event that it settles, if other events came between."""
 
     @property
     def succeeded(self) -> bool:
         return self.verdict == "allowed" and self.error is None
+
+    def updated(self, **changes: Any) -> "Called":
+        """Every call needs two copies, and this is faster than `model_copy`."""
+        return Called(**vars(self) | changes)
 
 
 class Aided(Record):
@@ -248,7 +253,7 @@ def add_event(events: list[Event], event: Event) -> Event:
     last = events[-1] if events else None
     if isinstance(last, Dispatched) and isinstance(event, Called) and event.dispatch == last.id:
         events.pop()
-        event = event.model_copy(update={"dispatch": None, "at": last.at})
+        event = event.updated(dispatch=None, at=last.at)
     events.append(event)
     return event
 

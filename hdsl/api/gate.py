@@ -219,7 +219,7 @@ class Conversation:
     def _decided(self, id: str, call: ToolCall, decision: Decision) -> CallDecision:
         tool, args, verdict = self._episode.tool(call.tool), call.args, decision.verdict
         if verdict == "allow":
-            args = as_json(as_dispatched(args, tool.parameters))  # The caller's to change.
+            args = as_json(as_dispatched(args, tool))  # The caller's to change.
         if effect := attempted_write(self._episode, call, decision):
             self._recorder.add_effect(effect)
         text = self._episode.denial(decision).text if verdict == "deny" else None
@@ -333,7 +333,7 @@ def _id_of(decision: CallDecision | str) -> str:
 
 
 def _written(arguments: str | JsonObject) -> str:
-    return encodable(to_text(as_json(arguments)))
+    return encodable(arguments if type(arguments) is str else to_text(as_json(arguments)))
 
 
 def _text(given: object) -> str:

@@ -54,6 +54,7 @@ class ConversationRecorder:
         self._unwritten: list[Entry] = []
         self._notes: dict[str, list[JsonObject]] = {}
         self._is_named = id is not None or saved is not None
+        self.is_shared = bool(options.store or saved)
         self.id, self.seconds = Store.new_id(), 0.0
         self.start = Trace(now=now, context=context or {}, ending=Ending(outcome="done"))
         if self._is_named:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from hdsl.core.python.functions import Inject, call_with, innermost
@@ -108,7 +108,7 @@ def _registry_of(holder: Any) -> Callable[[Any], Any] | None:
 
 def _unwrapped(tool: Any) -> FoundTool | None:
     """A framework's tool has a name and a description, and holds a function."""
-    if inspect.isclass(tool) or inspect.isroutine(tool) or isinstance(tool, ModuleType):
+    if isinstance(tool, (FunctionType, type, ModuleType)) or inspect.isroutine(tool):
         return None
     if any(inspect.getattr_static(tool, key, ...) is ... for key in ("name", "description")):
         return None

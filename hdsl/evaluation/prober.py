@@ -193,14 +193,16 @@ class Prober:
             prepared = replace(prepared, plan=replace(prepared.plan, sandbox=limits))
         try:
             reward, failed = await run_tests(task, trace, prepared, verifier, self.executor)
-            score, lacking = await run_grader(task, trace, prepared, self.executor)
+            score, remarks = await run_grader(task, trace, prepared, self.executor)
         except NoRoomError as error:  # It had the same room, so the episode is what filled it.
             return None, [*found, str(error)]
-        if task.expect.reward:
-            score, lacking, failed = reward, failed, []
-        found += failed
-        # The rest of `expect` must hold too.
-        return 0 if found and score else score, found + lacking
+        if task.expect.reward:  # The tests give the score, in a grader's place.
+            score, remarks = reward, failed
+        else:
+            found += failed
+        if found and score:  # The rest of `expect` must hold too.
+            score = 0
+        return score, found + remarks
 
     async def _run_episode(
         self, prepared: PreparedHarness, arm: Arm, task: Task, key: EpisodeKey, model: ModelClient

@@ -12,6 +12,7 @@ from hdsl.gate.plain_schemas import Fits, surely_fits
 from hdsl.lang.compiler.defaults import defaults_in
 from hdsl.lang.compiler.schemas import validator_class
 from hdsl.lang.expr.values import Unknown, Value, structured
+from hdsl.lang.plan import Tool
 
 _FENCED = re.compile(r"\s*```(?:json)?\s(.*)```\s*", re.DOTALL)
 
@@ -54,12 +55,13 @@ def with_defaults(args: JsonObject, schema: JsonObject) -> JsonObject:
     return filled
 
 
-def as_dispatched(args: JsonObject, schema: JsonObject) -> JsonObject:
+def as_dispatched(args: JsonObject, tool: Tool) -> JsonObject:
     """With the tool's own defaults spelt out, so that it cannot use others than were judged.
 
     A null, or a field of a nested object, stays out: sending one could mean "clear this"."""
-    if not (defaults := defaults_in(sole_form(schema, schema)).items()):
+    if not tool.has_defaults:
         return {**args}
+    defaults = defaults_in(sole_form(tool.parameters, tool.parameters)).items()
     left_out = ((name, value) for name, value in defaults if name not in args)
     return args | {name: value for name, value in left_out if value is not None}
 

@@ -44,8 +44,10 @@ class Spending:
         return self._lacking(0, 0)
 
     def _lacking(self, reply: int, prompt: int) -> Decision | None:
-        short = next((name for name, room in self._room(prompt).items() if room < reply), None)
-        return past_limit(f"budget.{short}", getattr(self.plan.budget, short)) if short else None
+        for name, room in self._room(prompt).items():
+            if room < reply:
+                return past_limit(f"budget.{name}", getattr(self.plan.budget, name))
+        return None
 
     def _room(self, prompt: int) -> dict[str, float]:
         """How many output tokens each budget leaves after a further prompt."""

@@ -151,7 +151,8 @@ class Policy:
         return bool(self._after(tool))
 
     def after_call(self, history: History, call: PastCall) -> Decision:
-        return _judge(self._after(call.tool), history, after_call_names(call), call)
+        rules = self._after(call.tool)
+        return _judge(rules, history, after_call_names(call), call) if rules else ALLOW
 
     @property
     def judges_answers(self) -> bool:

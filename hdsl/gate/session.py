@@ -227,7 +227,7 @@ class GateSession:
         if isinstance(event, Called) and self.is_retrying and not self._may_retry(event):
             self.is_retrying, event = False, event.model_copy(update={"retried": False})
             self._forget_approvals(event.tool, event.args)
-        decision = self.policy.enforced(self._judge(event), getattr(event, "tool", None))
+        decision = self._judge(event)
         add_event(self.events, event)
         if self._on_event:
             self._on_event(event)
@@ -241,11 +241,12 @@ class GateSession:
     def _judge(self, event: Event) -> Decision:
         match event:
             case UserSpoke():
-                return self.policy.on_message(self.history)
+                return self.policy.enforced(self.policy.on_message(self.history))
             case ModelReplied():
-                return self.spent.after_reply() or ALLOW
+                return self.policy.enforced(self.spent.after_reply() or ALLOW)
             case Called(certain=True, retried=False) if self.latest_call and self._ran(event):
-                return self.policy.after_call(self.history, self.latest_call)
+                decision = self.policy.after_call(self.history, self.latest_call)
+                return self.policy.enforced(decision, event.tool)
         return ALLOW
 
     def _add(self, event: Event) -> None:

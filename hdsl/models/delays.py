@@ -23,20 +23,25 @@ class DelayNotices:
     @contextmanager
     def waiting(self) -> Iterator[Callable[[], object]]:
         """Around one request. It gives a function to call once the reply has begun to show."""
-        watching = asyncio.create_task(self._watch(time.monotonic()))
+        loop, started = asyncio.get_running_loop(), time.monotonic()
+        reminder: asyncio.TimerHandle
+
+        def remind() -> None:
+            nonlocal reminder
+            reminder, waited = loop.call_later(SLOW_SECONDS, remind), time.monotonic() - started
+            self._tell("waiting", f"Still waiting for {self._model}, after {waited:.0f}s.")
+
+        def stop() -> None:
+            reminder.cancel()
+
+        reminder = loop.call_later(SLOW_SECONDS, remind)
         try:
-            yield watching.cancel
+            yield stop
         finally:
-            watching.cancel()
+            stop()
 
     def retrying(self, cause: Exception, seconds: float, attempt: str) -> None:
         self._tell("retrying", f"{cause}; trying again in {seconds:.1f}s ({attempt}).")
-
-    async def _watch(self, started: float) -> None:
-        while True:
-            await asyncio.sleep(SLOW_SECONDS)
-            waited = time.monotonic() - started
-            self._tell("waiting", f"Still waiting for {self._model}, after {waited:.0f}s.")
 
     def _tell(self, kind: str, text: str) -> None:
         if (now := time.monotonic()) - self._told.get(kind, -math.inf) >= QUIET_SECONDS:

@@ -23,6 +23,7 @@ FIRST_BACKOFF = 0.25
 _LONGEST_WAIT = 120.0
 _DEADLINE = 600.0
 _TEMPLATE_TOKENS = 64
+_ENCODER = json.JSONEncoder(default=vars, check_circular=False)
 
 OnDelta = Callable[[TextDelta], None]
 
@@ -90,8 +91,7 @@ class MeteredModel:
         # The order of its sections is left out, so that the keys of stored replies still match.
         asked = {name: part for name, part in vars(request).items() if name != "late_sections"}
         parts = [self.name, asked, None if greedy else sample]
-        text = json.dumps(parts, default=vars, check_circular=False)
-        return hashlib.sha256(text.encode()).hexdigest()
+        return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()
 
     async def _with_retries(
         self,
@@ -127,16 +127,18 @@ class MeteredModel:
             await asyncio.sleep(wait)
         prompt = 0
         if self._budget.is_metered:  # No token is shorter than a byte, so this is an upper bound.
-            prompt = len(json.dumps(request, default=vars)) + _TEMPLATE_TOKENS
-        reservation = await self._budget.reserve(prompt, request.max_tokens, self._price)
+            prompt = len(_ENCODER.encode(request)) + _TEMPLATE_TOKENS
+        wanted = request.max_tokens
+        reservation = await self._budget.reserve(prompt, wanted, self._price)
         try:
-            capped = replace(request, max_tokens=reservation.cap)
-            reply = await self._complete(capped, seconds, on_delta)
+            if reservation.cap != wanted:
+                request = replace(request, max_tokens=reservation.cap)
+            reply = await self._complete(request, seconds, on_delta)
         except BaseException as error:
             answered = isinstance(error, ModelError) and not error.maybe_billed
             self._budget.settle(reservation, None, None, billed=not answered)
             raise
-        wanted_cap = request.max_tokens or USUAL_CAP
+        wanted_cap = wanted or USUAL_CAP
         starved = reply.truncated and reservation.cap is not None and reservation.cap < wanted_cap
         self._budget.settle(reservation, reply, None if starved else key, billed=True)
         if starved:  # The budget cut the reply short, so the harness must not be scored on it.

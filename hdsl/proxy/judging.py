@@ -82,7 +82,7 @@ def _judge(
     if written.echo == FREE_TEXT:
         return written
     # Written anew, so that no parser can find in the text what the gate did not, like a second key.
-    args = as_dispatched(call.args, episode.tool(call.tool).parameters)
+    args = as_dispatched(call.args, episode.tool(call.tool))
     return replace(written, arguments=to_text(args))
 
 

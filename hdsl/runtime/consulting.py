@@ -54,7 +54,7 @@ class Consultant:
             return
         elif problem := episode.policy.argument_error(read.tool, read.args):
             self._record(made(error=problem))
-        elif given := await self.read(tool, as_dispatched(read.args, tool.parameters)):
+        elif given := await self.read(tool, as_dispatched(read.args, tool)):
             called = interpreted(episode.plan, given)
             self._record(made(result=called.result, error=called.error))
 

@@ -1,8 +1,8 @@
 """What the host knows of one episode. Its agent and every subagent share it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NoReturn
@@ -10,17 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 from hdsl.core.frames import ToolResult
 from hdsl.core.json import Json, JsonObject
 from hdsl.core.types import ToolCall, ToolSpec
-from hdsl.events import (
-    AgentSpoke,
-    Aided,
-    Approval,
-    Called,
-    Dispatched,
-    Ending,
-    Event,
-    UserSpoke,
-    Withdrawn,
-)
+from hdsl.events import AgentSpoke, Aided, Approval, Called, Dispatched, Ending, Event, UserSpoke
 from hdsl.gate.arguments import read_arguments
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.effects import as_called
@@ -32,7 +22,7 @@ from hdsl.gate.results import interpreted
 from hdsl.gate.session import GateSession
 from hdsl.lang.expr.history import History
 from hdsl.lang.plan import Tool
-from hdsl.runtime.inputs import EpisodeInput
+from hdsl.runtime.inputs import EpisodeInput, Journal
 from hdsl.runtime.telemetry import EpisodeTracer
 from hdsl.runtime.timer import Timer
 from hdsl.store.entries import RequestEnded, ending_after
@@ -41,6 +31,24 @@ if TYPE_CHECKING:
     from hdsl.memory.working import WorkingMemory
 
 _HALTING = ("abstained", "stopped", "failed")
+_UNSETTLED = ("dispatch", "withdrawal")
+
+
+class _LockedStep:
+    """Holds the lock, and records an ending that is raised before it lets go."""
+
+    def __init__(self, lock: threading.RLock, end: Callable[[Ending], None]) -> None:
+        self._lock, self._end = lock, end
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if isinstance(error, EpisodeOver):
+                self._end(error.ending)
+        finally:
+            self._lock.release()
 
 
 class EpisodeState:
@@ -58,25 +66,25 @@ class EpisodeState:
         """That of the work on the user's latest message."""
         self.tracer = EpisodeTracer(self.plan.name, setup, partial(mask_of, self.history))
         self._lock, self._is_in_step = threading.RLock(), False
+        self._step = _LockedStep(self._lock, self.end)
         self._restored_calls = set[str]()
 
-    @contextmanager
-    def atomic(self) -> Iterator[None]:
+    def atomic(self) -> AbstractContextManager[None]:
         """Catches up with other workers, and keeps them out until what it recorded is stored."""
+        journal = self.setup.journal
+        return self._in_journal(journal) if journal and journal.is_shared else self._step
+
+    @contextmanager
+    def _in_journal(self, journal: Journal) -> Iterator[None]:
         with self._lock:
             was_in_step, self._is_in_step = self._is_in_step, True
-            journal = None if was_in_step else self.setup.journal
             try:
-                with journal.transaction() if journal else nullcontext(()) as unread:
+                with nullcontext(()) if was_in_step else journal.transaction() as unread:
                     for entry in unread:
                         self._restore(entry)
-                    if journal:
-                        self.timer.reach(journal.seconds)
-                    try:
+                    self.timer.reach(journal.seconds)
+                    with self._step:
                         yield
-                    except EpisodeOver as over:
-                        self.end(over.ending)
-                        raise
             finally:
                 self._is_in_step = was_in_step
 
@@ -210,15 +218,12 @@ class EpisodeState:
         if ending:
             self.cut_short(ending)
         enforce(decision)
-        # A mask finds fields in data, and would miss them in YAML text.
-        result = called.result if called.error or self.plan.redactions else given.result
-        latest = self.session.latest_call if called.tool in self.plan.tools else None
-        return ToolResult(
-            self.mask.value(result),
-            called.error and self.mask.text(called.error),
-            wrote=self.tool_as_called(called).writes,
-            observation=latest.index if latest and self.review else None,
-        )
+        result, error = called.result if called.error else given.result, called.error
+        if self.plan.redactions:  # A mask finds fields in data, and would miss them in YAML text.
+            result, error = self.mask.value(called.result), error and self.mask.text(error)
+        latest = self.review and called.tool in self.plan.tools and self.session.latest_call
+        wrote = self.tool_as_called(called).writes
+        return ToolResult(result, error, wrote, observation=latest.index if latest else None)
 
     def cut_short(self, ending: Ending) -> NoReturn:
         reason = ending.reason and self.mask.text(ending.reason)  # A crash may quote.
@@ -252,6 +257,6 @@ class EpisodeState:
         if setup.journal:
             setup.journal.add(event, self.timer.elapsed)
         self.tracer.notice(event)
-        is_news = not (setup.resume_log.playing or isinstance(event, Dispatched | Withdrawn))
-        if setup.callbacks.on_event and is_news:
-            setup.callbacks.on_event(self.session.events[-1])
+        listener = setup.callbacks.on_event
+        if listener and event.type not in _UNSETTLED and not setup.resume_log.playing:
+            listener(self.session.events[-1])

@@ -21,7 +21,7 @@ from hdsl.runtime.callback_dispatch import cut_off
 from hdsl.runtime.consulting import Reader
 from hdsl.runtime.episode import EpisodeState
 from hdsl.runtime.inputs import Approver, EpisodeInput
-from hdsl.runtime.timer import Timer
+from hdsl.runtime.timer import StepTimer
 from hdsl.runtime.tool_calls import Dispatcher, ToolCaller
 from hdsl.store.entries import result_of
 
@@ -38,18 +38,17 @@ class ExternalEpisode(EpisodeState):
 
     def __init__(self, policy: Policy, setup: EpisodeInput) -> None:
         super().__init__(policy, setup)
-        self._seconds, self._running = 0.0, list[tuple[str, str]]()
-        if policy.is_shadow:
-            self.timer = Timer(None)
+        self.timer: StepTimer = StepTimer(None if policy.is_shadow else self.plan.budget.time)
+        self._running: list[tuple[str, str]] = []
 
     @property
     def seconds_left(self) -> float | None:
         limit = None if self.policy.is_shadow else self.plan.budget.time
-        return None if limit is None else max(0, limit - self._seconds)
+        return None if limit is None else max(0, limit - self.timer.spent)
 
     def charge(self, seconds: float) -> None:
         """For an agent that hdsl runs, whose time between steps counts too."""
-        self._seconds += seconds
+        self.timer.spent += seconds
 
     def offered(self) -> list[ToolSpec]:
         with self.step():
@@ -77,7 +76,7 @@ class ExternalEpisode(EpisodeState):
             return self._review(self.review, arguments)
         self._running.append(running := (tool, arguments))
         try:
-            with self._timed():
+            with self.timer:
                 caller = ToolCaller(self, dispatcher, approver, reader)
                 return _numbered(await caller.call(tool, arguments))
         finally:
@@ -101,7 +100,7 @@ class ExternalEpisode(EpisodeState):
 
     def report(self, id: str, **outcome: object) -> ToolResult:
         """How a checked call went, as fields of `Called`. It is recorded even after an ending."""
-        with self._timed(), self.atomic():
+        with self.timer, self.atomic():
             call = self._under_way(id)
             with self.tracer.tool(call.tool, id, call.at), self.atomic():
                 self.tracer.decided(ALLOW)
@@ -109,7 +108,7 @@ class ExternalEpisode(EpisodeState):
 
     def withdraw(self, id: str) -> None:
         """For a checked call that surely did not run."""
-        with self._timed(), self.atomic():
+        with self.timer, self.atomic():
             self.session.record(Withdrawn(dispatch=self._under_way(id).id))
 
     def leave(self) -> None:
@@ -131,21 +130,12 @@ class ExternalEpisode(EpisodeState):
     @contextmanager
     def step(self) -> Iterator[None]:
         """An atomic step at the present time."""
-        with self._timed(), self.atomic():
+        with self.timer, self.atomic():
             self._advance()
             yield
 
     def _advance(self) -> None:
         self.session.advance(self.setup.present() or self.history.now)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        """Between steps its timer stands still, since a person may be what is waited for."""
-        self.timer.charge(self._seconds - self.timer.elapsed)
-        try:
-            yield
-        finally:
-            self._seconds = self.timer.elapsed
 
     def _too_early(self, call: ToolCall, decision: Decision) -> Decision | None:
         """A write must not overtake a call whose result could make a rule abstain.
@@ -190,9 +180,7 @@ def attempted_write(
         return None
     if decision.verdict != "allow":
         return EffectRecord(tool.name, tool.effect, "denied", call.args)
-    return EffectRecord(
-        tool.name, tool.effect, "dispatched", as_dispatched(call.args, tool.parameters)
-    )
+    return EffectRecord(tool.name, tool.effect, "dispatched", as_dispatched(call.args, tool))
 
 
 def _without_samples(rule: Rule) -> Rule:

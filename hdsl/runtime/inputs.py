@@ -65,6 +65,8 @@ class Journal(Protocol):
 
     seconds: float
     """The time that all of them have spent on it."""
+    is_shared: bool
+    """If not, it holds only what this worker has added, and needs no transaction."""
 
     def transaction(self) -> AbstractContextManager[Sequence[Entry]]:
         """Gives the entries that this worker has not seen, and stores at its end what was added.

@@ -124,9 +124,10 @@ class ModelCaller:
     def _settle(self, reply: ModelReplied, purpose: str, caller: AgentState) -> Completion:
         episode = self._episode
         episode.timer.charge(reply.completion.seconds)
-        known = {"purpose": purpose, "agent": caller.subagent}
+        if (reply.purpose, reply.agent) != (purpose, caller.subagent):
+            reply = reply.model_copy(update={"purpose": purpose, "agent": caller.subagent})
         with episode.atomic():
-            enforce(episode.session.record(reply.model_copy(update=known)))
+            enforce(episode.session.record(reply))
         return reply.completion
 
     def _check_usage(self, request: ModelRequest, completion: Completion) -> None:

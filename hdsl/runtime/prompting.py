@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from hdsl.core.frames import AskModel, Turn
 from hdsl.core.notation import format_signature
@@ -71,25 +72,25 @@ def model_request(
     plan, policy, history = episode.plan, episode.policy, episode.session.next_turn()
     tools = tuple(spec for name, spec in offer(episode, caller).items() if name in asked.tools)
     cap, temperature, effort = reply_cap(episode), plan.model.temperature, plan.model.effort
-    request = ModelRequest(asked.messages, temperature=temperature, max_tokens=cap, effort=effort)
+    request = partial(ModelRequest, temperature=temperature, max_tokens=cap, effort=effort)
     if asked.purpose != "act":
-        return replace(request, messages=_with_signatures(asked.messages, tools))
+        return request(_with_signatures(asked.messages, tools))
     examples = () if caller.subagent else tuple(nearest_examples(episode))
-    request = replace(request, tools=tools, examples=examples)
+    acting = partial(request, asked.messages, tools=tools, examples=examples)
     if not constrained:
-        return replace(request, late_sections=caller.late_sections)
+        return acting(late_sections=caller.late_sections)
     stuck = _stuck_on(episode)
     names = (tool.name for tool in tools if tool.name not in stuck)
     viable = tuple(name for name in names if policy.may_allow(history, name))
     if caller.subagent:
-        return replace(request, choices=Choices(viable, True))
+        return acting(choices=Choices(viable, True))
     if any(s.enforce and s.end == "answer" and is_in(s, history) for s in plan.memory.states):
         viable = ()
     may_speak = episode.setup.callbacks.user is not None or policy.may_allow(history, None)
     choices = Choices(viable, may_speak or not viable, plan.output)
     if plan.copies_arguments:
         choices = copying(choices, episode.masked_history)
-    return replace(request, choices=choices)
+    return acting(choices=choices)
 
 
 def reply_cap(episode: EpisodeState) -> int | None:

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 Attributes = Mapping[str, Any]
 _OPT_IN = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_IS_ASKED_FOR = "OTEL_PYTHON_TRACER_PROVIDER" in os.environ
 
 
 def configured_tracer() -> "Tracer | None":
-    if "opentelemetry.trace" not in sys.modules and "OTEL_PYTHON_TRACER_PROVIDER" not in os.environ:
+    if "opentelemetry.trace" not in sys.modules and not _IS_ASKED_FOR:
         return None
     return _tracer_of(_api().get_tracer_provider())
 

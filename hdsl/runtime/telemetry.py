@@ -65,6 +65,8 @@ class EpisodeTracer:
     def tool(
         self, name: str, id: str | None, since: float | None = None
     ) -> AbstractContextManager[None]:
+        if not spans.configured_tracer():
+            return _NO_SPAN
         return self._operation("execute_tool", name, _about_call(name, id), since)
 
     def chat(self, model: str, since: float | None = None) -> AbstractContextManager[None]:
@@ -107,7 +109,8 @@ class EpisodeTracer:
 
     def notice(self, event: Event) -> None:
         """Call it for each event that is recorded."""
-        if _OPEN.get() is None and event.type not in ("aid", "model"):
+        may_open_one = self._setup.sample is None and event.type in ("aid", "model")
+        if _OPEN.get() is None and not may_open_one:
             return
         with self._span_of(event):
             if span := self._span:

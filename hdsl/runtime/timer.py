@@ -25,7 +25,7 @@ class Timer:
 
     def reach(self, seconds: float) -> None:
         """For time that was spent in another process."""
-        self.charge(max(0, seconds - self.elapsed))
+        self._started = min(self._started, time.monotonic() - seconds)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -34,3 +34,18 @@ class Timer:
             yield
         finally:
             self._started = time.monotonic() - elapsed
+
+
+class StepTimer(Timer):
+    """Runs only within `with`. Between steps, a person may be what is waited for."""
+
+    def __init__(self, limit: float | None) -> None:
+        super().__init__(limit)
+        self.spent = 0.0
+        """When the latest step ended."""
+
+    def __enter__(self) -> None:
+        self._started = time.monotonic() - self.spent
+
+    def __exit__(self, *_: object) -> None:
+        self.spent = time.monotonic() - self._started

@@ -1,7 +1,7 @@
 """Carries out what the gate decides about a call to one of the user's tools."""
 
 import math
-import secrets
+import os
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
@@ -56,7 +56,7 @@ class RuleModel(NamedTuple):
 
 
 def new_call_id() -> str:
-    return secrets.token_hex(8)
+    return os.urandom(8).hex()
 
 
 class ToolCaller:
@@ -108,7 +108,7 @@ class ToolCaller:
         await self._consultant.prepare(call, model.judge if model else None)
         while True:
             with episode.atomic():
-                if not self._must_wait():
+                if not (session.under_way and self._must_wait()):
                     decision = episode.check_new_call(call, subagent)
                     may_run = decision.verdict in ("allow", "ask")
                     sampled = policy.needs_samples(session.history, call) if may_run else []
@@ -177,7 +177,7 @@ class ToolCaller:
             known = {"args": call.args, "retried": again, "agent": subagent, "dispatch": id}
             with episode.atomic():
                 known["at"] = given.at or self._session.stamp
-                result = episode.settle(given.model_copy(update=known), ending)
+                result = episode.settle(given.updated(**known), ending)
                 if not self._session.is_retrying:
                     break
             left = math.inf if episode.timer.left is None else episode.timer.left
@@ -195,7 +195,7 @@ class ToolCaller:
             return recorded, None
         try:
             await self._let_listener_catch_up()
-            args = as_dispatched(call.args, tool.parameters)
+            args = as_dispatched(call.args, tool)
             return await self._dispatcher.call(tool, args, episode.history, episode.timer)
         except NotRunError as error:
             with episode.atomic():

@@ -21,6 +21,7 @@ _BUSY_SECONDS = 60
 _SETTINGS = "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 32000"
 _NEW_FILE = "PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
 """A step writes a few short rows, and each page that it touches is written whole."""
+_FAILURES = (OSError, sqlite3.Error)
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
@@ -94,10 +95,13 @@ class Database:
         self.query(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
 
     def query(self, sql: str, *parameters: object) -> list[tuple[Json, ...]]:
-        with self._lock, self.guarded():
-            rows = self._db.execute(sql, parameters).fetchall()
-            self._check_unchanged()
-            return rows
+        with self._lock:
+            try:
+                rows = self._db.execute(sql, parameters).fetchall()
+                self._check_unchanged()
+            except _FAILURES as error:
+                raise self._explained(error) from None
+        return rows
 
     def script(self, sql: str) -> None:
         with self._lock, self.guarded():
@@ -145,7 +149,7 @@ class Database:
         return False
 
     def _check_unchanged(self) -> None:
-        if any(fingerprint(path) != was for path, was in self._unlocked.items()):
+        if self._unlocked and any(fingerprint(path) != was for path, was in self._unlocked.items()):
             raise StoreError(f"{self.path}: it was changed while it was being read; try again")
 
     def _create(self, script: str) -> None:
@@ -164,9 +168,12 @@ class Database:
     def guarded(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
-            if getattr(error, "sqlite_errorname", "").startswith(_DAMAGED):
-                self._check_unchanged()
-                help = "restore it from a copy, or remove it with its -wal and -shm files"
-                raise StoreError(f"{self.path}: it is damaged: {error}; {help}") from None
-            raise StoreError(f"{self.path}: cannot use it: {error}") from None
+        except _FAILURES as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> StoreError:
+        if getattr(error, "sqlite_errorname", "").startswith(_DAMAGED):
+            self._check_unchanged()
+            help = "restore it from a copy, or remove it with its -wal and -shm files"
+            return StoreError(f"{self.path}: it is damaged: {error}; {help}")
+        return StoreError(f"{self.path}: cannot use it: {error}")

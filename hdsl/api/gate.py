@@ -3,8 +3,8 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
@@ -114,6 +114,22 @@ class Gate:
         return Conversation(episode, recorder, functions or {}, Injector(state))
 
 
+class _Step:
+    """Stands around each thing that a conversation is asked to do."""
+
+    def __init__(self, recorder: ConversationRecorder, inject: Injector) -> None:
+        self._recorder, self._inject = recorder, inject
+
+    def __enter__(self) -> None:
+        if not self._recorder.is_open:
+            raise InputError("the conversation is closed")
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._inject.write_back()
+        if isinstance(error, EpisodeOver):
+            raise Halted(error.ending) from None
+
+
 class Conversation:
     """One history, with its own counts and limits. `Gate.conversation` makes it."""
 
@@ -127,7 +143,7 @@ class Conversation:
         self._recorder, self._episode = recorder, episode
         self._functions, self._inject = functions, inject
         self._names = {wire_name(name): name for name in self._episode.plan.tools}
-        self._outermost = TurnQueue(PATIENCE)
+        self._outermost, self._step = TurnQueue(PATIENCE), _Step(recorder, inject)
 
     def __enter__(self) -> Self:
         return self
@@ -160,12 +176,12 @@ class Conversation:
 
     def hear(self, text: str) -> str:
         """Takes in a message from the user, and gives it as the model may see it."""
-        with self._turns.in_thread(), self._step():
+        with self._turns.in_thread(), self._step:
             return self._episode.hear(_text(text))
 
     def answer(self, text: str | None) -> str | None:
         """Judges what the agent would tell the user. Gives the objection, if there is one."""
-        with self._turns.in_thread(), self._step():
+        with self._turns.in_thread(), self._step:
             return self._episode.judge_answer(_text(text or ""))
 
     def call(self, tool: str, arguments: str | JsonObject) -> str:
@@ -185,7 +201,7 @@ class Conversation:
         """Judges a call, and runs nothing. An allowed one counts from now on, as under way."""
         episode, id = self._episode, new_call_id()
         call = episode.read_call(self._names.get(tool, tool), _written(arguments))
-        with self._step():
+        with self._step:
             return self._decided(id, call, episode.check(id, call))
 
     def approve(self, asked: CallDecision, approved: bool = True) -> CallDecision:
@@ -196,7 +212,7 @@ class Conversation:
             raise InputError(f"only `ask` can be answered, and this decision is `{asked.verdict}`")
         call, id = ToolCall(asked.tool, asked.args), asked.id
         approval = Approval(**vars(call), granted=approved, guards=asked.rules)
-        with self._step():
+        with self._step:
             return self._decided(id, call, self._episode.answer_question(id, approval))
 
     def record(
@@ -208,12 +224,12 @@ class Conversation:
         if isinstance(error, BaseException):
             error = describe(error)
         told = None if error is None else encodable(to_text(as_json(error)))
-        with self._step():
+        with self._step:
             return self._episode.report(_id_of(decision), result=as_json(result), error=told).text
 
     def withdraw(self, decision: CallDecision | str) -> None:
         """Reports that an allowed call was not made after all, so that it no longer counts."""
-        with self._step():
+        with self._step:
             self._episode.withdraw(_id_of(decision))
 
     def _decided(self, id: str, call: ToolCall, decision: Decision) -> CallDecision:
@@ -255,7 +271,7 @@ class Conversation:
         name, written = self._names.get(tool, tool), _written(arguments)
         token = _NESTED.set({**_NESTED.get({}), self: TurnQueue(PATIENCE)})
         try:
-            with self._step():
+            with self._step:
                 reader = partial(self._read, blocks=dispatcher.sleep is _sleep)
                 return await self._episode.call(name, written, dispatcher, approver, reader)
         finally:
@@ -272,17 +288,6 @@ class Conversation:
             return made(result=as_json(await self._function(tool.name, in_thread=not blocks)(args)))
         except Exception as error:
             return made(error=describe(error))
-
-    @contextmanager
-    def _step(self) -> Iterator[None]:
-        if not self._recorder.is_open:
-            raise InputError("the conversation is closed")
-        try:
-            yield
-        except EpisodeOver as over:
-            raise Halted(over.ending) from None
-        finally:
-            self._inject.write_back()
 
 
 async def call_through(

@@ -225,7 +225,7 @@ class GateSession:
             event = interpreted(self.policy.plan, event)
         self._add(event)
         if isinstance(event, Called) and self.is_retrying and not self._may_retry(event):
-            self.is_retrying, event = False, event.model_copy(update={"retried": False})
+            self.is_retrying, event = False, event.updated(retried=False)
             self._forget_approvals(event.tool, event.args)
         decision = self._judge(event)
         add_event(self.events, event)
@@ -244,7 +244,7 @@ class GateSession:
                 return self.policy.enforced(self.policy.on_message(self.history))
             case ModelReplied():
                 return self.policy.enforced(self.spent.after_reply() or ALLOW)
-            case Called(certain=True, retried=False) if self.latest_call and self._ran(event):
+            case Called() if self.latest_call and self._is_final(event):
                 decision = self.policy.after_call(self.history, self.latest_call)
                 return self.policy.enforced(decision, event.tool)
         return ALLOW
@@ -252,6 +252,10 @@ class GateSession:
     def _add(self, event: Event) -> None:
         history = self.history
         match event:
+            case Called():
+                self._add_call(event)
+            case Dispatched():
+                self._start_call(event)
             case UserSpoke(text=text, at=at):
                 history.now, history.turn = at or history.now, max(1, self._turns)
                 history.add_message("user", text)
@@ -270,20 +274,11 @@ class GateSession:
             case ModelReplied(completion=completion):
                 self.spent.charge(completion, as_turn=event.is_turn)
                 history.turn = self._turns = self.spent.turns
-            case Dispatched(id=id, tool=tool, args=args):
-                self._take_turn(event)
-                self.under_way[id], self.is_retrying = event, False
-                self.dispatch_ids.add(id)
-                if tool in self.policy.plan.tools:
-                    judged = self.policy.as_judged(tool, args)
-                    history.start_call(id, tool, judged, read_only=self._is_read_only(event))
             case Withdrawn(dispatch=id) if id in self.under_way:
                 withdrawn = self.under_way[id]
                 history.forget_consultations(self._as_judged(withdrawn.tool, withdrawn.args))
                 self._settle(id)
                 self._turns -= self._move_takes_a_turn
-            case Called():
-                self._add_call(event)
             case Permitted(tool=tool, args=args):
                 history.permit(tool, self.policy.as_judged(tool, args))
             case LookedUp(tool=tool, args=args, result=result, error=error):
@@ -301,6 +296,14 @@ class GateSession:
                 if granted and at:  # What was allowed when it asked may be too late now.
                     history.now = at
 
+    def _start_call(self, call: Dispatched) -> None:
+        self._take_turn(call)
+        self.under_way[call.id], self.is_retrying = call, False
+        self.dispatch_ids.add(call.id)
+        if call.tool in self.policy.plan.tools:
+            judged = self.policy.as_judged(call.tool, call.args)
+            self.history.start_call(call.id, call.tool, judged, read_only=self._is_read_only(call))
+
     def _add_call(self, called: Called) -> None:
         tool, args, index = called.tool, called.args, None
         if called.dispatch in self.under_way:
@@ -308,8 +311,9 @@ class GateSession:
             index, self.history.turn = self._settle(called.dispatch), self._turns
         else:
             self._take_turn(called)
-        self.is_retrying = called.retried and self._ran(called)
-        if self._ran(called):
+        has_run = self._ran(called)
+        self.is_retrying = called.retried and has_run
+        if has_run:
             made = tool, self.policy.as_judged(tool, args), called.result, called.error
             self.latest_call = self.history.add_call(
                 *made, certain=called.certain, index=index, read_only=self._is_read_only(called)
@@ -330,6 +334,10 @@ class GateSession:
     def _ran(self, called: Called) -> bool:
         is_known = called.tool in self.policy.plan.tools and isinstance(called.args, dict)
         return called.verdict == "allowed" and is_known
+
+    def _is_final(self, called: Called) -> bool:
+        """Whether it has a result that stands."""
+        return called.certain and not called.retried and self._ran(called)
 
     def _is_read_only(self, call: Called | Dispatched) -> bool:
         return is_read_only(self.policy.plan.tools[call.tool], call.args, self.history.context)

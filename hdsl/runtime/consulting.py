@@ -22,7 +22,7 @@ Judge = Callable[[str, ToolCall], Awaitable[bool | None]]
 MOST_NEEDS = 64
 
 
-@dataclass(frozen=True)
+@dataclass
 class Consultant:
     """One need at a time, since a rule may turn out not to need the next."""
 

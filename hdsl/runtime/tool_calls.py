@@ -194,7 +194,8 @@ class ToolCaller:
         if recorded := setup.resume_log.take(Called, call):
             return recorded, None
         try:
-            await self._let_listener_catch_up()
+            if wait := setup.callbacks.before_dispatch:
+                await self._let_listener_catch_up(wait)
             args = as_dispatched(call.args, tool)
             return await self._dispatcher.call(tool, args, episode.history, episode.timer)
         except NotRunError as error:
@@ -202,10 +203,9 @@ class ToolCaller:
                 self._session.record(Withdrawn(dispatch=id))
             raise error.args[0] from None
 
-    async def _let_listener_catch_up(self) -> None:
-        if wait := self._episode.setup.callbacks.before_dispatch:
-            try:
-                with self._episode.timer.paused():
-                    await wait()
-            except BaseException as left:
-                raise NotRunError(left) from None
+    async def _let_listener_catch_up(self, wait: Callable[[], Awaitable[None]]) -> None:
+        try:
+            with self._episode.timer.paused():
+                await wait()
+        except BaseException as left:
+            raise NotRunError(left) from None

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from hdsl.events import (
     AnswerProposed,
-    Approval,
     Called,
     Dispatched,
     Ending,
@@ -32,9 +31,9 @@ Entry = Annotated[Event | RequestEnded, Field(discriminator="type")]
 
 def ending_after(ending: Ending | None, entry: Entry) -> Ending | None:
     """A user's message takes a conversation up again, and so does the approval it waited for."""
-    if isinstance(entry, RequestEnded):
+    if entry.type == "ending":
         return entry.ending
-    return None if isinstance(entry, UserSpoke | Approval) else ending
+    return None if entry.type in ("user", "approval") else ending
 
 
 def trace_of(start: Trace, entries: Iterable[Entry], seconds: float) -> Trace:

@@ -16,7 +16,18 @@ _CONVERTERS = ("_asdict", "isoformat", "to_dicts", "to_pylist", "to_dict", "toli
 
 def as_json(value: Any) -> Json:
     """It cannot fail, since a call that took effect must not look failed."""
+    if type(value) is dict and _is_flat(value):
+        return {**value}
     return _copied(value, [])
+
+
+def _is_flat(record: dict[Any, Any]) -> bool:
+    """As most arguments are: plain texts and whole numbers, under plain names."""
+    for key, item in record.items():
+        is_plain = type(item) is int or (type(item) is str and item.isascii())
+        if not (is_plain and type(key) is str and key.isascii()):
+            return False
+    return True
 
 
 def _copied(value: Any, ancestors: list[int]) -> Json:

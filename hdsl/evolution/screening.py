@@ -8,6 +8,7 @@ from hdsl.evaluation.results import Results
 from hdsl.evaluation.task_worlds import harness_for
 from hdsl.evaluation.tasks import Task
 from hdsl.events import Called, Trace
+from hdsl.evolution.overreach import added_rules
 from hdsl.gate.decisions import Decision
 from hdsl.gate.partial_eval import is_detour
 from hdsl.gate.policy import Policy
@@ -36,7 +37,7 @@ def screen(
     probed_reads: Mapping[str, Sequence[Called]],
 ) -> Screening:
     """The rules that `harness` has and `parent` lacks. `probed_reads` has reads by task."""
-    changed, new = [], tuple(rule for rule in harness.plan.rules if rule not in parent.plan.rules)
+    changed, new = [], tuple(added_rules(parent.plan, harness.plan))
     for episode in recorded.scored if new else ():
         task, trace = episode.task, episode.trace
         policy = Policy(replace(harness_for(task, harness).plan, rules=new))

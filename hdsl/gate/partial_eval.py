@@ -21,8 +21,7 @@ def sure_to_deny(rule: Rule, scope: Scope) -> bool:
 
 def reads_answer(rule: Rule) -> bool:
     """Whether it is a check on the words of an answer, and not just on what came before."""
-    conditions = (formula.expr for formula in (rule.when, rule.require) if formula)
-    return rule.moment == "answer" and any(map(_is_open, conditions))
+    return rule.moment == "answer" and any(_is_open(each.expr) for each in rule.conditions)
 
 
 def is_detour(plan: Plan, name: str | None) -> bool:

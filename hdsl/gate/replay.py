@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from hdsl.core.json import JsonObject
 from hdsl.core.types import ToolCall
 from hdsl.events import AgentSpoke, AnswerProposed, Called, Dispatched, Event, Trace, UserSpoke
-from hdsl.gate.arguments import with_defaults
 from hdsl.gate.decisions import ALLOW, Decision
 from hdsl.gate.policy import Policy
 from hdsl.gate.session import GateSession
@@ -131,18 +130,14 @@ def histories(plan: Plan, trace: Trace) -> Iterator[tuple[History, Event]]:
 
 def moves(plan: Plan, trace: Trace) -> Iterator[tuple[History, ToolCall]]:
     """Each call that the agent asked for, or `answer` or `abstain`, with the history until then."""
-    history = None
-    for history, event in histories(plan, trace):
+    session = session_after(plan, trace, ())
+    for event in trace.events:
+        history = session.history_for(event)
         if isinstance(event, Called):
-            args, tool = (
-                event.args if isinstance(event.args, dict) else {},
-                plan.tools.get(event.tool),
-            )
-            yield (
-                history,
-                ToolCall(event.tool, with_defaults(args, tool.parameters) if tool else args),
-            )
+            args = event.args if isinstance(event.args, dict) else {}
+            yield history, ToolCall(event.tool, session.policy.as_judged(event.tool, args))
         elif isinstance(event, AnswerProposed) and event.final:
             yield history, ToolCall("answer", {})
-    if history and trace.ending.outcome == "abstained":
-        yield history, ToolCall("abstain", {})
+        session.record(event)
+    if trace.events and trace.ending.outcome == "abstained":
+        yield session.history, ToolCall("abstain", {})

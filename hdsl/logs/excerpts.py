@@ -9,6 +9,7 @@ from hdsl.core.notation import format_value
 from hdsl.core.text import clipped
 from hdsl.events import Aided, Called, Trace
 from hdsl.gate.replay import rule_against
+from hdsl.lang.expr.relevance import leaves
 from hdsl.lang.plan import Plan
 from hdsl.logs.masking import TraceMask
 from hdsl.logs.transcript import transcript
@@ -148,8 +149,5 @@ def _ranks(
 
 
 def _values(args: Json) -> Iterator[str]:
-    if isinstance(args, dict | list):
-        for inner in args.values() if isinstance(args, dict) else args:
-            yield from _values(inner)
-    elif not isinstance(args, bool | None) and len(text := to_text(args)) >= _SHORTEST_VALUE:
-        yield text
+    texts = (to_text(leaf) for leaf in leaves(args) if not isinstance(leaf, bool | None))
+    return (text for text in texts if len(text) >= _SHORTEST_VALUE)

@@ -54,7 +54,7 @@ def dialogue_warning(plan: Plan) -> str | None:
 
 def _reading_dialogue(plan: Plan) -> Iterator[str]:
     for rule in plan.rules:
-        nodes = (node for part in (rule.when, rule.require) if part for node in ex.walk(part.expr))
+        nodes = (node for condition in rule.conditions for node in ex.walk(condition.expr))
         words = (n.name if isinstance(n, ex.Name) else getattr(n, "function", "") for n in nodes)
         if rule.moment != "answer" and not _DIALOGUE.isdisjoint(words):
             yield rule.name

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -69,16 +69,26 @@ def make_layer(packages: tuple[str, ...], programs: tuple[str, ...], python: str
     distributions, binaries = _closure(packages), [p for name in programs for p in _program(name)]
     contents = [d.read_text("RECORD") or d.version for d in distributions]
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in binaries]
-    folder = cache_folder() / "kits" / digest(repr([sys.version, python, contents, stamps]))
-    if not folder.is_dir():
-        folder.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            _fill(draft := Path(scratch, "kit"), distributions, binaries, python)
-            with suppress(OSError):  # Another run may have made it meanwhile.
-                draft.rename(folder)
+    name = digest(repr([sys.version, python, contents, stamps]))
+    folder = cached_folder(name, lambda draft: _fill(draft, distributions, binaries, python))
     linked = interpreter.shared_libraries([*binaries, *folder.rglob("*.so")])
     libraries = (path for path in linked if not path.resolve().is_relative_to(folder))
     return PackageLayer(folder, (*binaries, *libraries))
+
+
+def cached_folder(name: str, fill: Callable[[Path], None]) -> Path:
+    """It is made on first use, and appears whole or not at all."""
+    folder = cache_folder() / "kits" / name
+    if not folder.is_dir():
+        folder.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            fill(draft := Path(scratch, "kit"))
+            for path in (draft, *draft.rglob("*")):
+                if not path.is_symlink():
+                    path.chmod(0o755)  # A sandbox's user is nobody.
+            with suppress(OSError):  # Another run may have made it meanwhile.
+                draft.rename(folder)
+    return folder
 
 
 def pinned(package: str) -> str:
@@ -157,6 +167,3 @@ def _fill(
             if entry.name not in links:
                 launcher = _LAUNCHER.format(python=python, target=entry.value)
                 (scripts / entry.name).write_text(launcher)
-    for path in (folder, *folder.rglob("*")):
-        if not path.is_symlink():
-            path.chmod(0o755)  # A sandbox's user is nobody.

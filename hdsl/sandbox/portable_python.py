@@ -3,15 +3,13 @@
 import platform
 import shutil
 import sys
-import tempfile
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from hdsl.core.digests import digest
 from hdsl.core.errors import InfrastructureError
-from hdsl.core.resources import cache_folder
 from hdsl.sandbox import interpreter
+from hdsl.sandbox.packages import cached_folder
 
 MOUNT = "/opt/hdsl-python"
 PROGRAM = f"{MOUNT}/bin/python3"
@@ -25,14 +23,8 @@ def portable_python() -> Path:
         raise InfrastructureError("the image needs Python 3.11 or later, since this is not Linux")
     libraries = [path for path in interpreter.own_files()[2:] if path.suffix != ".cache"]
     libraries += interpreter.common_libraries()
-    folder = cache_folder() / "kits" / f"python-{digest(repr([sys.version, libraries]))}"
-    if not folder.is_dir():
-        folder.parent.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            _fill(draft := Path(scratch, "python"), libraries)
-            with suppress(OSError):  # Another run may have made it meanwhile.
-                draft.rename(folder)
-    return folder
+    name = f"python-{digest(repr([sys.version, libraries]))}"
+    return cached_folder(name, lambda draft: _fill(draft, libraries))
 
 
 def _fill(folder: Path, libraries: list[Path]) -> None:
@@ -45,5 +37,3 @@ def _fill(folder: Path, libraries: list[Path]) -> None:
     loader = next(path.name for path in libraries if path.name.startswith("ld-"))
     start = f"{MOUNT}/lib/{loader} --library-path {MOUNT}/lib --argv0 {PROGRAM}"
     (folder / "bin/python3").write_text(f'#!/bin/sh\nexec {start} {MOUNT}/bin/{VERSIONED} "$@"\n')
-    for path in (folder, *folder.rglob("*")):
-        path.chmod(0o755)  # A sandbox's user is nobody.

@@ -65,19 +65,20 @@ def find_abstain_candidates(
     weights = {p.case.task.id: 1 + (p.case.task.group in contrasted) for p in evidence.stop}
     accepted = {p.case.task.id: p.case.task.expect.reason for p in evidence.stop}
     places = _positions(builder, evidence, lookups)
-    return [
-        replace(found, reason=reason)
-        for found in _merged(each for place in places for each in _candidates(builder, place))
-        if (reason := _reason(found, accepted))
-        and sum(weights[task] for task in found.solves) >= _LEAST_SUPPORT
-        and len(found.solves) > 2 * found.condition.freedom
-    ]
+    candidates = []
+    for found in _merged(each for place in places for each in _candidates(builder, place)):
+        tasks = sorted(found.solves)
+        reason = shared_reason((accepted[task] for task in tasks), found.condition.reason)
+        is_supported = sum(weights[task] for task in tasks) >= _LEAST_SUPPORT
+        if reason and is_supported and len(tasks) > 2 * found.condition.freedom:
+            candidates.append(replace(found, reason=reason))
+    return candidates
 
 
-def _reason(found: AbstainCandidate, accepted: Mapping[str, Sequence[str] | None]) -> str | None:
-    """An abstention reason that every task on which it fires would accept."""
-    asked = [reasons for task in sorted(found.solves) if (reasons := accepted[task])]
-    options = asked[0] if asked else [found.condition.reason]
+def shared_reason(accepted: Iterable[Sequence[str] | None], default: str) -> str | None:
+    """An abstention reason that every task accepts, given the reasons that each lists."""
+    asked = [reasons for reasons in accepted if reasons]
+    options = asked[0] if asked else [default]
     return next((reason for reason in options if all(reason in each for each in asked)), None)
 
 

@@ -17,6 +17,8 @@ from hdsl.evaluation.task_worlds import harness_for
 from hdsl.evolution.diagnosis import Case
 from hdsl.evolution.proposals import EditBuilder, Proposal
 from hdsl.evolution.proposer import ProposalContext
+from hdsl.evolution.proposers.rules import abstain_tool
+from hdsl.evolution.proposers.rules.abstention import shared_reason
 from hdsl.evolution.proposers.rules.decision_points import (
     DecisionPoint,
     DecisionPoints,
@@ -25,7 +27,6 @@ from hdsl.evolution.proposers.rules.decision_points import (
 from hdsl.evolution.proposers.rules.tool_agnostic_rules import (
     EVERY_READ,
     answer_on_repeat,
-    leave_abstaining_to_rules,
     look_first,
 )
 from hdsl.lang.expr.values import structured
@@ -75,7 +76,7 @@ async def shared_lessons(builder: EditBuilder, context: ProposalContext) -> Shar
         guards += look_first(builder, f"{counted(len(blind), 'failed episode')} read nothing first")
     rules, solved = _rules(builder, await _points(context, cases))
     if solved:
-        rules += leave_abstaining_to_rules(builder, cases)
+        rules += abstain_tool.drop_if_never_right(builder.plan, cases)
     return SharedLessons(cases, guards, rules, solved)
 
 
@@ -138,9 +139,10 @@ def _rules(builder: EditBuilder, evidence: DecisionPoints) -> tuple[list[Proposa
     rules, solved = [], set[str]()
     for cue in sorted(formulas, key=lambda cue: (cue.rank, cue.text)):
         fired = firing(cue, evidence.stop)
+        reason = shared_reason((case.task.expect.reason for case in fired), "precondition")
         if formulas[cue] in known:
             solved |= {case.task.id for case in fired}
-        elif (reason := _shared_reason(fired)) and not firing(cue, evidence.go):
+        elif reason and not firing(cue, evidence.go):
             options.append((cue, reason, fired))
     for cue, reason, fired in options:
         fresh = [case for case in fired if case.task.id not in solved]
@@ -152,12 +154,6 @@ def _rules(builder: EditBuilder, evidence: DecisionPoints) -> tuple[list[Proposa
             fields = {cue.when: '"*"', "when": cue.text, "reason": reason, "say": say}
             rules.append(builder.block("abstention", "rule", cue.words, fields, why))
     return rules, solved
-
-
-def _shared_reason(cases: Sequence[Case]) -> str | None:
-    asked = [reasons for case in cases if (reasons := case.task.expect.reason)]
-    options = asked[0] if asked else ["precondition"]
-    return next((reason for reason in options if all(reason in each for each in asked)), None)
 
 
 def _cues(point: DecisionPoint) -> Iterator[_Cue]:

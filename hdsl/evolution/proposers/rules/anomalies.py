@@ -1,6 +1,5 @@
 """Mistakes that show in a trace without any label."""
 
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -10,15 +9,13 @@ from hdsl.evaluation.grading import writes_among
 from hdsl.events import Called, Trace, UserSpoke
 from hdsl.evolution.diagnosis import repeated_tools
 from hdsl.evolution.proposers.rules.lookups import keyed_lookups
-from hdsl.evolution.proposers.rules.search.features import is_id
+from hdsl.evolution.proposers.rules.search.features import is_id_argument
 from hdsl.evolution.proposers.rules.warning_signs import Precedents, WarningSign, warning_signs
 from hdsl.evolution.proposers.rules.wording import is_question, named_writes, unused_values
 from hdsl.gate.replay import histories
 from hdsl.lang.expr.history import History
 from hdsl.lang.expr.values import frozen, is_number
 from hdsl.lang.plan import Plan
-
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class AnomalyKind(Enum):
@@ -95,9 +92,7 @@ def _of_request(plan: Plan, trace: Trace) -> Iterator[Anomaly]:
 
 def _of_call(plan: Plan, history: History, call: Called) -> Iterator[Anomaly]:
     for name, value in call.args.items():
-        # A date is worked out as often as it is copied.
-        is_word = isinstance(value, str) and " " not in value and not _DATE.match(value)
-        if is_word and is_id(value, name.replace("_", " ")):
+        if is_id_argument(name, value):
             is_mentioned = history.mentions.holds(value)
             if not is_mentioned and value not in history.context.values():
                 yield Anomaly(AnomalyKind.INVENTED, call.tool, name)

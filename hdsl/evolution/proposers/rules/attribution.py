@@ -36,7 +36,7 @@ class _Failure:
     def __init__(self, case: Case, cases: Sequence[Case]) -> None:
         self._case, self._plan, self._trace = case, case.plan, case.latest.trace
         self._others = [c for c in cases if c is not case and not c.task.must_abstain]
-        self._missing, self._unwanted = unmatched_writes(case.task.expect, self._trace, case.plan)
+        self._missing, _ = unmatched_writes(case.task.expect, self._trace, case.plan)
 
     def findings(self) -> Iterator[Finding]:
         """The likeliest cause comes first, and there is always one."""

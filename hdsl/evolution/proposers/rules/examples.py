@@ -51,13 +51,13 @@ def solved_examples(
     # If there is not room for all, every kind gets one before any gets two.
     kept = sorted(picks, key=lambda pick: pick[0])[: max(0, MOST_EXAMPLES - len(plan.examples))]
     for _, kind, case, failures in sorted(kept, key=lambda pick: pick[1]):
-        fields = {"request": quote(case.task.request), **worked_steps(case, lookups)}
+        fields = {"request": quote(case.task.request), **solution_fields(case, lookups)}
         why = f"{counted(failures, 'request')} like it failed"
         name = f"how to {' '.join(kind) or 'answer'}"
         yield builder.block("memory", "example", name, fields, why)
 
 
-def worked_steps(case: Case, lookups: Lookups) -> dict[str, str]:
+def solution_fields(case: Case, lookups: Lookups) -> dict[str, str]:
     """The `calls` and `answer` fields that solve a task, or none if it cannot be quoted."""
     if not _can_be_quoted(case, steps := _steps(case, lookups), case.plan):
         return {}

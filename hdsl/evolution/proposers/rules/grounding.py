@@ -1,6 +1,5 @@
 """Guards against writing with an id that nobody gave."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +8,12 @@ from hdsl.evaluation.results import GradedEpisode
 from hdsl.events import Called
 from hdsl.evolution.diagnosis import Case
 from hdsl.evolution.proposals import EditBuilder, Proposal, format_access, format_tools
-from hdsl.evolution.proposers.rules.search.features import is_id
+from hdsl.evolution.proposers.rules.search.features import is_id_argument
 from hdsl.gate.replay import histories
 from hdsl.lang.plan import Plan
 from hdsl.lang.syntax.printer import quote
 
 _FEWEST_WITNESSES = 2
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def grounded_ids(builder: EditBuilder, cases: Sequence[Case]) -> Iterator[Proposal]:
@@ -58,9 +56,7 @@ def _ids(plan: Plan, episode: GradedEpisode) -> Iterator[tuple[tuple[str, str], 
         if isinstance(event, Called) and _counts(plan, event, episode):
             for name in plan.tools[event.tool].required:
                 value = event.args.get(name)
-                is_word = isinstance(value, str) and " " not in value and not _DATE.match(value)
-                is_named = is_word and is_id(value, name.replace("_", " "))
-                given = history.mentions.holds(value) if is_named else None
+                given = history.mentions.holds(value) if is_id_argument(name, value) else None
                 yield (event.tool, name), given
 
 

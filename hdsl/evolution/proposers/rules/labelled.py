@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hdsl.evolution.proposals import EditBuilder, Proposal
 from hdsl.evolution.proposer import ProposalContext
+from hdsl.evolution.proposers.rules import abstain_tool
 from hdsl.evolution.proposers.rules.abstention import (
     AbstainCandidate,
     abstention_rule,
@@ -17,7 +18,7 @@ from hdsl.evolution.proposers.rules.dialogue import ask_first, refusals
 from hdsl.evolution.proposers.rules.examples import solved_examples
 from hdsl.evolution.proposers.rules.grounding import grounded_ids
 from hdsl.evolution.proposers.rules.lookups import Lookups, find_lookups
-from hdsl.evolution.proposers.rules.narrowing import abstain_by_rule, best_fit, copy_arguments
+from hdsl.evolution.proposers.rules.narrowing import best_fit, copy_arguments
 from hdsl.evolution.proposers.rules.ordering_rules import read_first, use_a_tool
 from hdsl.evolution.proposers.rules.read_probing import discovered, with_probed_reads
 from hdsl.evolution.proposers.rules.relaxations import blocking_guards, tight_budgets
@@ -50,7 +51,7 @@ async def propose(context: ProposalContext) -> list[Proposal]:
         *shared.rules,
         *(abstention_rule(builder, rule, evidence) for rule in rules),
         *(doubts := list(doubt_rules(builder, context.harness, cases))),
-        *abstain_by_rule(context.harness, cases, doubts),
+        *abstain_tool.drop_if_uninformative(context.harness, cases, doubts),
         *best_fit(builder, context.harness, cases),
         *copy_arguments(context.harness, cases),
         *solved_examples(builder, shared.to_quote(cases), lookups, context.rng),

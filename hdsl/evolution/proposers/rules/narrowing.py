@@ -4,7 +4,6 @@ Such tools are new in every task, so an example can show only the form of a call
 """
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
 from hdsl.core.json import Json
 from hdsl.core.text import counted
@@ -13,11 +12,7 @@ from hdsl.evaluation.task_worlds import harness_for
 from hdsl.events import Called
 from hdsl.evolution.diagnosis import Case
 from hdsl.evolution.proposals import EditBuilder, Proposal
-from hdsl.evolution.proposers.rules.tool_agnostic_rules import (
-    ABSTAIN_OFFERED,
-    EVERY_WRITE,
-    without_abstain_tool,
-)
+from hdsl.evolution.proposers.rules.tool_agnostic_rules import EVERY_WRITE
 from hdsl.gate.arguments import Validator
 from hdsl.lang.compiler.harness import Harness
 from hdsl.lang.expr.relevance import fit
@@ -27,8 +22,6 @@ from hdsl.lang.syntax.printer import quote
 from hdsl.models.copying import ValueSource
 
 _LEAST_GAIN = 2
-_TELLING = 0.5
-"""By how much more often an agent gives up on infeasible tasks, if it can tell them apart."""
 _COPYING = ("action", "copy_arguments")
 _FITS_BEST = "all(fit(tool) >= fit(other) for other in writes())"
 
@@ -71,27 +64,6 @@ def best_fit(builder: EditBuilder, harness: Harness, cases: Sequence[Case]) -> I
         say = quote("Another tool fits the request better.")
         fields = {"effect": EVERY_WRITE, "require": _FITS_BEST, "say": say}
         yield builder.block("guardrails", "guard", "best fit", fields, why)
-
-
-def abstain_by_rule(
-    harness: Harness, cases: Sequence[Case], doubts: Sequence[Proposal]
-) -> Iterator[Proposal]:
-    """Where the agent's own abstentions say little about the task, and a rule can take over."""
-    has_rule = doubts or any(rule.action == "abstain" for rule in harness.plan.rules)
-    if not has_rule or harness.document.find(ABSTAIN_OFFERED):
-        return
-    own = [case for case in cases if case.task.world.brings_tools]
-    wrong = [_gave_up(case) for case in own if not case.task.must_abstain]
-    right = [_gave_up(case) for case in own if case.task.must_abstain]
-    if right and sum(wrong) >= _LEAST_GAIN and fmean(right) - fmean(wrong) < _TELLING:
-        why = f"it gave up on {sum(wrong)} of {len(wrong)} feasible tasks"
-        why += f", and on {sum(right)} of {len(right)} others"
-        yield without_abstain_tool(why)
-
-
-def _gave_up(case: Case) -> bool:
-    ending = case.latest.trace.ending
-    return ending.outcome == "abstained" and not ending.rule
 
 
 def _feasible(harness: Harness, cases: Sequence[Case]) -> Iterator[tuple[Case, Plan]]:

@@ -7,10 +7,10 @@ from hdsl.evolution.proposals import EditBuilder, Proposal, format_tools
 from hdsl.evolution.proposer import ProposalContext
 from hdsl.evolution.proposers.rules.abstention import AbstainCandidate, missing_rules
 from hdsl.evolution.proposers.rules.decision_points import find_decision_points
-from hdsl.evolution.proposers.rules.examples import worked_steps
+from hdsl.evolution.proposers.rules.examples import solution_fields
 from hdsl.evolution.proposers.rules.lookups import Lookups, find_lookups, solution
 from hdsl.evolution.proposers.rules.read_probing import with_probed_reads
-from hdsl.evolution.proposers.rules.repeats import rightly_repeated
+from hdsl.evolution.proposers.rules.repeats import LAST_CHANGE, USER_SPOKE, rightly_repeated
 from hdsl.gate.replay import moves, session_after
 from hdsl.lang.expr.history import History
 from hdsl.lang.expr.scope import Scope
@@ -22,7 +22,6 @@ from hdsl.lang.syntax.tree import format_name
 from hdsl.memory.procedure import family_of, is_in
 
 _IS_REPEAT = "any(call.args == args and call.index > {since} for call in calls(tool))"
-_USER_SPOKE = "messages[-1].index"
 
 Routes = Sequence[tuple[Case, list[str]]]
 """Feasible tasks, each with the tools that it takes."""
@@ -118,15 +117,14 @@ def _repeats(builder: EditBuilder, case: Case, feasible: Sequence[Case]) -> Iter
     reads = [name for name in tools if name not in (*writes, *needed)]
     if repeated.intersection(once := [name for name in writes if name not in needed]):
         fields = {"end": "answer", "say": quote("That is done already.")}
-        terms = [_IS_REPEAT.format(since=_USER_SPOKE)]
+        terms = [_IS_REPEAT.format(since=USER_SPOKE)]
         yield from _state(
             builder, "write repeated", terms, fields, head={"before": format_tools(once)}
         )
     if repeated.intersection(reads) and FailureKind.STOPPED in case.symptoms and writes:
-        since = f"max({_USER_SPOKE}, default(last(writes()).index, 0))"
         say = "You have that result already. Answer, unless the request asks for a change."
         fields = {"call": format_tools(writes), "say": quote(say)}
-        terms = [_IS_REPEAT.format(since=since)]
+        terms = [_IS_REPEAT.format(since=LAST_CHANGE)]
         yield from _state(
             builder, "read repeated", terms, fields, head={"before": format_tools(reads)}
         )
@@ -203,7 +201,11 @@ def _repairs(
     route = next(route for known, route in routes if known is case)
     quoted = {repair.trigger for repair in builder.plan.memory.repairs}
     for failed in (known for known, other in routes if other == route and known.symptoms):
-        if route and failed.task.request not in quoted and (steps := worked_steps(failed, lookups)):
+        if (
+            route
+            and failed.task.request not in quoted
+            and (steps := solution_fields(failed, lookups))
+        ):
             fields = {"trigger": quote(failed.task.request), **steps}
             if own := family(failed):
                 fields["family"] = quote(own)

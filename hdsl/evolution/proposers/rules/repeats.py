@@ -10,7 +10,8 @@ from hdsl.lang.expr.values import frozen
 from hdsl.lang.syntax.printer import quote
 
 _NOT_SINCE = "not any(call.args == args and call.index > since for call in calls(tool))"
-_USER_SPOKE = "messages[-1].index"
+USER_SPOKE = "messages[-1].index"
+LAST_CHANGE = f"max({USER_SPOKE}, default(last(writes()).index, 0))"
 
 
 def no_repeats(builder: EditBuilder, cases: Sequence[Case]) -> Iterator[Proposal]:
@@ -41,7 +42,7 @@ def no_repeated_write(
     """A guard on `tools` or, if there are none, on every write."""
     covered = {"on": format_tools(tools)} if tools else {"effect": EVERY_WRITE}
     say = "That is done already. Go on, or give your final answer."
-    yield from _guard(builder, "no repeated write", covered, _USER_SPOKE, say, why)
+    yield from _guard(builder, "no repeated write", covered, USER_SPOKE, say, why)
 
 
 def no_repeated_read(
@@ -49,9 +50,8 @@ def no_repeated_read(
 ) -> Iterator[Proposal]:
     """A guard on `tools` or, if there are none, on every read."""
     covered = {"on": format_tools(tools)} if tools else {"effect": "read"}
-    since = f"max({_USER_SPOKE}, default(last(writes()).index, 0))"
     say = "You have that result already, and nothing has changed. Take the next step."
-    yield from _guard(builder, "no repeated read", covered, since, say, why)
+    yield from _guard(builder, "no repeated read", covered, LAST_CHANGE, say, why)
 
 
 def _guard(

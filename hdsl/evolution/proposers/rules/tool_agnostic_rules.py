@@ -9,7 +9,6 @@ from hdsl.evaluation.task_worlds import harness_for
 from hdsl.evolution.diagnosis import Case, FailureKind
 from hdsl.evolution.proposals import EditBuilder, Proposal
 from hdsl.gate.replay import histories
-from hdsl.lang.compiler.builtin_tools import ABSTAIN
 from hdsl.lang.compiler.harness import Harness
 from hdsl.lang.expr.scope import Scope
 from hdsl.lang.expr.values import is_number
@@ -18,7 +17,6 @@ from hdsl.lang.syntax.tree import TreePath
 
 EVERY_WRITE = "[write, irreversible]"
 EVERY_READ = "[name for name in tools() if name not in writes()]"
-ABSTAIN_OFFERED = ("abstention", "offered")
 _LOOKED = f"len(attempts({EVERY_READ})) > 0"
 _LEAST_GAIN = 3
 _BARS = [step / 20 for step in range(1, 21)]
@@ -74,20 +72,6 @@ def answer_on_repeat(builder: EditBuilder, cases: Sequence[Case]) -> Iterator[Pr
     if lost and builder.plan.program.on_repeat == "allow":
         why = f"{counted(len(lost), 'failed episode')} made a write, and repeated a call"
         yield Proposal(path := ("planning", "on_repeat"), Set(path, "answer"), why)
-
-
-def leave_abstaining_to_rules(builder: EditBuilder, cases: Sequence[Case]) -> Iterator[Proposal]:
-    """A model that is never right to give up can only lose feasible tasks by it."""
-    blocked = [case for case in cases if case.task.must_abstain]
-    passes = (episode for case in blocked for episode in case.episodes if episode.passed)
-    is_useless = blocked and all(episode.trace.ending.rule for episode in passes)
-    if is_useless and ABSTAIN.name in builder.plan.aids:
-        why = f"the model itself rightly abstained on none of {counted(len(blocked), 'task')}"
-        yield without_abstain_tool(why)
-
-
-def without_abstain_tool(why: str) -> Proposal:
-    return Proposal(ABSTAIN_OFFERED, Set(ABSTAIN_OFFERED, "false"), why)
 
 
 def doubt_rules(

@@ -1,5 +1,6 @@
 """The values that a rule could look at, each with the expression that reaches it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from hdsl.lang.expr.scope import Scope
 from hdsl.lang.expr.values import Unknown
 from hdsl.lang.syntax.printer import quote
 
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DEEPEST = 4
 _WIDEST = 40
 _FEWEST_GROUPS = 2
@@ -131,6 +133,12 @@ def recurring(values: Iterable[tuple[str, Kind]]) -> list[Kind]:
         fewest = 1 + len(set().union(*groups.values())) // 2  # Among ids, only the usual one.
     usual = (value for value, seen in groups.items() if len(seen) >= fewest)
     return sorted(usual, key=lambda value: -len(groups[value]))
+
+
+def is_id_argument(name: str, value: Json) -> bool:
+    """A date is left out, since it is worked out as often as it is copied."""
+    is_word = isinstance(value, str) and " " not in value and not DATE.match(value)
+    return is_word and is_id(value, name.replace("_", " "))
 
 
 def is_id(value: str, field_words: str) -> bool:

@@ -5,12 +5,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hdsl.evolution.proposals import EditBuilder, format_access
-from hdsl.evolution.proposers.rules.search.features import Column, Columns, Feature, Row, is_id
+from hdsl.evolution.proposers.rules.search.features import (
+    DATE,
+    Column,
+    Columns,
+    Feature,
+    Row,
+    is_id,
+)
 from hdsl.lang.expr.values import Unknown, frozen
 from hdsl.lang.plan import Plan
 from hdsl.lang.syntax.tree import format_name
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NUMERAL = re.compile(r"-?\d+\.\d+|-?[1-9]\d{0,5}|0")
 _TOTALS = {"sum": "total", "max": "largest", "min": "smallest"}
 _MOST_TERMS = 400
@@ -100,4 +106,4 @@ def over_history(plan: Plan, tool: str, columns: Columns) -> Iterator[Feature]:
 
 def is_date(column: Column) -> bool:
     texts = column.holding(str)
-    return bool(texts) and all(_DATE.match(text) for _, text in texts)
+    return bool(texts) and all(DATE.match(text) for _, text in texts)

@@ -87,12 +87,12 @@ class _Causes:
     def __init__(self, old: Harness, new: Harness, changes: Sequence[Change]) -> None:
         self._at, self._below = (defaultdict[TreePath, set[int]](set) for _ in range(2))
         for number, change in enumerate(changes):
-            is_lock = change.op == "set" and isinstance(old.document.find(change.path), Block)
-            for path in (
-                [(*change.path, "locked")] if is_lock else filter(None, (change.path, change.to))
-            ):
+            if change.op == "set" and isinstance(old.document.find(change.path), Block):
+                self._at[*change.path, "locked"].add(number)
+                continue
+            for path in filter(None, (change.path, change.to)):
                 self._at[path].add(number)
-                for above in () if is_lock else _prefixes(path):
+                for above in _prefixes(path):
                     self._below[above].add(number)
         self._lets = defaultdict[TreePath, set[TreePath]](set)
         for field, lets in (*old.reads.items(), *new.reads.items()):
@@ -154,9 +154,8 @@ class _Differ:
         changes = list(self._blocks(before, after, ()))
         arrivals = defaultdict[object, list[int]](list)
         for number, change in enumerate(changes):
-            if change.op == "add" and not isinstance(
-                node := self.new.find(change.path), tree.Field
-            ):
+            node = self.new.find(change.path)
+            if change.op == "add" and not isinstance(node, tree.Field):
                 arrivals[node].append(number)
         moved = set[int]()
         for number, gone in enumerate(changes):

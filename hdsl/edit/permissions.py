@@ -14,9 +14,8 @@ def objection(start: Harness, candidate: Harness, may_loosen: Sequence[TreePath]
     protected = [*_protected(start), *_protected(candidate)]
     for change in (changes := diff(start, candidate)):
         # Only a `file_edit` changes what a file holds, and the compiler sees that it may.
-        is_in_file = change.path in start.included and start.document.find(
-            change.path
-        ) == candidate.document.find(change.path)
+        was, now = (harness.document.find(change.path) for harness in (start, candidate))
+        is_in_file = change.path in start.included and was == now
         for path, why in () if is_in_file else protected:
             overlaps = is_under(change.path, path) or is_under(path, change.path)
             if overlaps and (change.old or change.new):

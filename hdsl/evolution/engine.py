@@ -85,10 +85,8 @@ class Engine:
         self, parent: Candidate, proposals: Iterable[Proposal], recorded: Results
     ) -> Candidate:
         """`parent` with each proposal that applies, and survives a screening on its episodes."""
-        child, probed_reads = (
-            parent,
-            {task: calls for (task, _), calls in self._probed_reads.items()},
-        )
+        child = parent
+        probed_reads = {task: calls for (task, _), calls in self._probed_reads.items()}
         for proposal in proposals:
             try:
                 grown = self.editor.extend(child, [proposal])

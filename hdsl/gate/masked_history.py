@@ -86,9 +86,8 @@ class MaskingHistory(History):
             copy.context, self._context_masked_at = mask.value(self.context), mask.learnt
         copy.running = {id: masked_call(mask, call) for id, call in self.running.items()}
         copy._consultations = {}
-        for about, need, answer in (
-            c for own in self._consultations.values() for c in own.values()
-        ):
+        consulted = (each for own in self._consultations.values() for each in own.values())
+        for about, need, answer in consulted:
             need = need if isinstance(need, str) else replace(need, args=mask.value(need.args))
             about = replace(about, args=mask.value(about.args))
             copy.add_consultation(about, need, Consultation(*mask.value([*answer])))

@@ -282,10 +282,8 @@ class GateSession:
             case Permitted(tool=tool, args=args):
                 history.permit(tool, self.policy.as_judged(tool, args))
             case LookedUp(tool=tool, args=args, result=result, error=error):
-                read, answer = (
-                    ToolCall(event.read, event.read_args),
-                    Consultation(structured(result), error),
-                )
+                read = ToolCall(event.read, event.read_args)
+                answer = Consultation(structured(result), error)
                 history.add_consultation(self._as_judged(tool, args), read, answer)
             case Judgement(tool=tool, args=args, text=question):
                 history.add_consultation(

@@ -42,13 +42,11 @@ class Endpoint(Model):
     ) -> None:
         check_secrets(key, headers)
         self.name, self._model, self._address = f"{model} at {address}", model, address
-        long = (
-            v for v in (*headers.values(), *address.query.values()) if len(v) >= _SHORTEST_SECRET
-        )
-        self._secrets = [key, *long] if key else list(long)
-        self._client = (AnthropicClient if api == "messages" else ServerClient)(
-            address, key, headers
-        )
+        sent = (*headers.values(), *address.query.values())
+        long = [value for value in sent if len(value) >= _SHORTEST_SECRET]
+        self._secrets = [key, *long] if key else long
+        client = AnthropicClient if api == "messages" else ServerClient
+        self._client = client(address, key, headers)
         self._dialect = Dialect(api)
         self._context_size: int | None = None
 

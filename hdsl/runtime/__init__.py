@@ -1,1 +1,1 @@
-"""Running one episode, and judging recorded ones again."""
+"""One live episode: of hdsl's own agent, or of another that calls the gate."""

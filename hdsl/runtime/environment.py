@@ -100,7 +100,7 @@ class ToolEnvironment:
     ) -> None:
         self._peer, self._plan, self._setup, self._effect_log = peer, plan, setup, effect_log
         self._start, self._confined = start, confined
-        self._struck: Counter[int] = Counter()
+        self._times_injected: Counter[int] = Counter()
         self._replayed: Counter[tuple[str, int]] = Counter()
 
     async def start(self) -> Ending | None:
@@ -155,8 +155,8 @@ class ToolEnvironment:
     def _fault(self, tool: Tool, args: JsonObject) -> Reply | None:
         for number, fault in enumerate(self._setup.faults):
             applies = all(name in args and equal(args[name], v) for name, v in fault.args.items())
-            if fault.tool == tool.name and applies and self._struck[number] != fault.times:
-                self._struck[number] += 1
+            if fault.tool == tool.name and applies and self._times_injected[number] != fault.times:
+                self._times_injected[number] += 1
                 return Reply(error=fault.message) if fault.kind == "error" else Reply(fault.result)
         return None
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PreparedHarness:
-    """A harness, ready for the stage."""
+    """A compiled harness, with the files that its episodes need."""
 
     plan: Plan
     folder: Path

@@ -105,7 +105,8 @@ def _stuck_on(episode: EpisodeState) -> set[str]:
     asked, stuck = list[ToolCall](), set[str]()
     for event in episode.session.events:
         if isinstance(event, Called) and event.verdict == "denied":
-            stuck |= {event.tool} if ToolCall(event.tool, event.args) in asked else set()
+            if ToolCall(event.tool, event.args) in asked:
+                stuck.add(event.tool)
         elif isinstance(event, Called | UserSpoke | Permitted):
             stuck = set()
         if isinstance(event, Called):

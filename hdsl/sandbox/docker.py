@@ -112,10 +112,8 @@ class Docker:
     def _settings(self, limits: SandboxSpec) -> dict[str, Any]:
         user, mounts, python = 0 if limits.is_open else 65534, limits.mounts, "python3"
         if limits.brings_python:
-            mounts, python = (
-                (*mounts, (str(portable.portable_python()), portable.MOUNT)),
-                portable.PROGRAM,
-            )
+            mounts = (*mounts, (str(portable.portable_python()), portable.MOUNT))
+            python = portable.PROGRAM
         room = f"size={limits.disk},exec"
         writable = dict.fromkeys(("/scratch", "/tmp"), f"{room},mode=1777")
         if limits.folder:

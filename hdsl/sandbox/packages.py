@@ -55,11 +55,9 @@ def host_layer(limits: SandboxSpec) -> PackageLayer:
     usual = filter(shutil.which, _USUAL_PROGRAMS.split() if limits.has_shell else ())
     programs = tuple(dict.fromkeys([*limits.programs, *usual]))
     layer = make_layer(limits.packages, programs, str(interpreter.executable()))
-    more = (
-        [*interpreter.common_libraries(), *filter(Path.exists, [_LOCALE])]
-        if limits.has_shell
-        else []
-    )
+    if not limits.has_shell:
+        return layer
+    more = [*interpreter.common_libraries(), *filter(Path.exists, [_LOCALE])]
     return replace(layer, host_files=(*layer.host_files, *more))
 
 

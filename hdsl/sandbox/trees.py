@@ -91,8 +91,9 @@ def pieces_of(changes: TreeChanges) -> Iterator[FilePiece]:
     ordered = sorted(changes.items(), key=lambda change: change[0])
     yield from (FilePiece(to_wire(name), 0) for name, entry in reversed(ordered) if not entry)
     for name, entry in ordered:
-        for start in range(0, len(entry.data) or 1, PIECE_BYTES) if entry else ():
-            assert entry
+        if not entry:
+            continue
+        for start in range(0, len(entry.data) or 1, PIECE_BYTES):
             data = base64.b64encode(entry.data[start : start + PIECE_BYTES]).decode()
             yield FilePiece(to_wire(name), entry.mode, entry.modified, data, continues=start > 0)
 

@@ -161,7 +161,7 @@ class _Rounds:
         new = (await self.engine.probe(candidate, None, self.selection)).metrics
         watched = ("abstain", "act" if old["pair"] is None else "pair")
         gains = [(new[name] or 0) - (old[name] or 0) for name in watched]
-        return min(gains) >= 0 < max(gains)
+        return min(gains) >= 0 and max(gains) > 0
 
     async def _design(self, generator: PairGenerator, count: int, target: PairTarget) -> list[Task]:
         parents = self.engine.rng.sample(generator.solved, len(generator.solved))

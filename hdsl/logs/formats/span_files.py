@@ -44,10 +44,8 @@ def _span(data: JsonObject) -> LoggedSpan:
     if status.get("code", status.get("status_code")) in _FAILED or "error.type" in attributes:
         error = str(status.get("message") or status.get("description") or "it failed")
     context = given(data, "context", dict, {})
-    trace, id = (
-        data.get("traceId", context.get("trace_id")),
-        data.get("spanId", context.get("span_id")),
-    )
+    trace = data.get("traceId", context.get("trace_id"))
+    id = data.get("spanId", context.get("span_id"))
     start = time_of(data, "start_time") or int(given(data, "startTimeUnixNano", str | int, 0)) / 1e9
     return LoggedSpan(str(trace), str(id), start, attributes, error)
 

@@ -48,9 +48,7 @@ def _episode(id: str, spans: list[LoggedSpan], episode: EpisodeBuilder) -> Log:
         operation = span.attributes.get("gen_ai.operation.name")
         if operation == "execute_tool" or "gen_ai.tool.name" in span.attributes:
             _read_tool(span, episode)
-        elif (
-            operation in (None, *_MODEL_CALLS) and not span.error
-        ):  # One that failed is sent again.
+        elif operation in (None, *_MODEL_CALLS) and not span.error:  # A failed one is sent again.
             _read_model_call(span, episode, is_first)
             is_first = False
     return episode.log({"now": spans[0].start or None}, id)

@@ -15,9 +15,9 @@ from hdsl.evaluation.tasks import Task
 from hdsl.evolution.candidates import Candidate
 from hdsl.evolution.engine import Engine
 from hdsl.evolution.method import Method, SearchInput
+from hdsl.evolution.methods.harness2.example_pool import is_worked_example
 from hdsl.evolution.methods.harness2.library import Library
 from hdsl.evolution.methods.harness2.stream import Attempt, TaskStream
-from hdsl.evolution.methods.harness2.textbook import is_worked_example
 from hdsl.evolution.proposals import Proposal
 from hdsl.evolution.proposer import Roles
 
@@ -33,26 +33,26 @@ class _EditVotes:
     proposals: dict[object, Proposal] = field(default_factory=dict)
 
     def add(self, output: Attempt) -> None:
-        kept = {_ballot(proposal): proposal for proposal in output.candidate.proposals}
+        kept = {_vote_key(proposal): proposal for proposal in output.candidate.proposals}
         self.proposals = kept | self.proposals
         self.kept.update(kept.keys())
-        self.hurt.update({_ballot(p) for p, mark in output.marks.items() if mark == "hurt"})
+        self.hurt.update({_vote_key(p) for p, mark in output.marks.items() if mark == "hurt"})
 
     def proven(self, examples: Sequence[Proposal] = ()) -> list[Proposal]:
         """The best supported go last, and so replace their rivals for a path."""
-        winners = (ballot for ballot, n in self.kept.items() if n > max(1, self.hurt[ballot]))
+        winners = (key for key, n in self.kept.items() if n > max(1, self.hurt[key]))
         proven: list[Proposal] = []
-        for ballot in sorted(winners, key=self.kept.__getitem__):
-            proven += examples if ballot == "examples" else [self.proposals[ballot]]
+        for key in sorted(winners, key=self.kept.__getitem__):
+            proven += examples if key == "examples" else [self.proposals[key]]
         return proven
 
     def with_evidence(self, proposal: Proposal) -> Proposal:
         subject = "such examples were" if is_worked_example(proposal) else "it was"
-        tasks = counted(self.kept[_ballot(proposal)], "task")
+        tasks = counted(self.kept[_vote_key(proposal)], "task")
         return replace(proposal, why=f"{proposal.why}; {subject} kept on {tasks}")
 
 
-def _ballot(proposal: Proposal) -> object:
+def _vote_key(proposal: Proposal) -> object:
     """Worked examples stand or fall together, since each task is shown only a few."""
     return "examples" if is_worked_example(proposal) else proposal.edit
 
@@ -82,7 +82,7 @@ class Harness2(Method):
                 for chosen in await stream.improve(waiting[:size], tally.proven()):
                     tally.add(chosen)
                 waiting, size = waiting[size:], 2 * size
-        proven = map(tally.with_evidence, tally.proven(stream.textbook.examples()))
+        proven = map(tally.with_evidence, tally.proven(stream.pool.examples()))
         return engine.apply_and_screen(engine.start, proven, recorded)
 
     def finish(self, engine: Engine, chosen: Candidate) -> None:

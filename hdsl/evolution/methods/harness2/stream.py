@@ -13,8 +13,8 @@ from hdsl.evaluation.tasks import Task
 from hdsl.events import Trace
 from hdsl.evolution.candidates import Candidate, RefusedError
 from hdsl.evolution.engine import Engine
+from hdsl.evolution.methods.harness2.example_pool import ExamplePool, is_worked_example
 from hdsl.evolution.methods.harness2.library import Library, LibraryEntry, signature
-from hdsl.evolution.methods.harness2.textbook import Textbook, is_worked_example
 from hdsl.evolution.proposals import EditBuilder, Proposal
 from hdsl.evolution.proposer import (
     Composition,
@@ -88,9 +88,9 @@ class TaskStream:
         self._width, self._sequential = width, sequential
         self._latest: dict[str, Trace] = {}
         """By task: what shows the roles which records are usual."""
-        self.textbook = Textbook(engine.editor)
+        self.pool = ExamplePool(engine.editor)
         for lesson in lessons.lessons:
-            self.textbook.add(lesson.proposals)
+            self.pool.add(lesson.proposals)
 
     async def begin(self, tasks: Sequence[Task]) -> list[TaskWork]:
         """Runs the starting harness. Where there are other tasks to teach, it learns from that."""
@@ -108,10 +108,10 @@ class TaskStream:
         self, works: Sequence[TaskWork], proven: Sequence[Proposal] = ()
     ) -> list[Attempt]:
         """The `proven` edits are tried along with the examples, to save finding them again."""
-        engine, book, picks = self._engine, self.textbook, list[Attempt]()
+        engine, pool, picks = self._engine, self.pool, list[Attempt]()
         with engine.until_spent():
-            untaught = await self._teach(works, lambda asked: [*proven, *book.examples_for(asked)])
-            await self._teach(untaught, book.skills_for)
+            untaught = await self._teach(works, lambda asked: [*proven, *pool.examples_for(asked)])
+            await self._teach(untaught, pool.skills_for)
             for number in range(self._width):
                 await self._take([await self._propose(work, number) for work in works])
             for work in works:
@@ -232,11 +232,8 @@ class TaskStream:
         if "helped" not in map(chosen.marks.get, edits):
             edits = []
         # An example has one request, so it cannot hold what a user went on to say.
-        taught = (
-            []
-            if task.user
-            else self.textbook.add(teachings(EditBuilder(start.harness), trace, mask))
-        )
+        offered = () if task.user else teachings(EditBuilder(start.harness), trace, mask)
+        taught = self.pool.add(offered)
         with suppress(RefusedError):
             if edits or taught:
                 taught_too = self._engine.editor.extend(start, [*edits, *taught])

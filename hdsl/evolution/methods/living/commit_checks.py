@@ -90,10 +90,9 @@ class CommitChecks:
             on_offer = (move for move in entry.moves or [None] if move in offered)
             if not any(frozen.may_allow(history, move) for move in on_offer):
                 raise CommitCheckError("conflict", "the harness's own rules forbid that move there")
-            for rival in (
-                rival for rival in rivals if _demands_move(entry) and is_in(rival, history)
-            ):
-                if set(rival.moves or [""]).isdisjoint(entry.moves or [""]):
+            for rival in rivals:
+                differs = set(rival.moves or [""]).isdisjoint(entry.moves or [""])
+                if differs and _demands_move(entry) and is_in(rival, history):
                     raise CommitCheckError("conflict", f"`{rival.name}` demands another move there")
 
     def _merge(

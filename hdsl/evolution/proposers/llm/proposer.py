@@ -64,9 +64,10 @@ async def write_edits(
     replies = list[JsonObject]()
 
     async def review(reply: Json) -> list[str]:
-        replies.extend([reply] if isinstance(reply, dict) else [])
-        if episodes and isinstance(reply, dict) and reply.get("more") and "edits" not in reply:
-            return []
+        if isinstance(reply, dict):
+            replies.append(reply)
+            if episodes and reply.get("more") and "edits" not in reply:
+                return []
         return [mask.authored(problem) for problem in parser.review(reply)]
 
     for left in range(FOLLOW_UPS, -1, -1):

@@ -37,7 +37,7 @@ def _harness_forms(harness: Harness) -> Iterator[str]:
     yield from forms_of(line_clippings(harness.text.strip()))
     blocks = (node for _, node in harness.document.root.descendants() if isinstance(node, Block))
     named = (block for block in blocks if block.label and block.kind != "test")
-    outline = ", ".join(f"{'locked ' * b.locked}{b.kind} {b.label}" for b in named)
+    outline = ", ".join(f"{'locked ' if b.locked else ''}{b.kind} {b.label}" for b in named)
     yield from forms_of(clippings(f"[It is too long to show. Its named blocks:] {outline}"))
 
 

@@ -49,10 +49,8 @@ def try_guards(plan: Plan, logs: Iterable[Log]) -> dict[str, GuardRecord]:
                 (record := records[name]).calls += 1
                 if not (isinstance(judged.event, Called) and judged.event.succeeded):
                     continue
-                record.bad, record.good = (
-                    record.bad + (is_good is False),
-                    record.good + bool(is_good),
-                )
+                record.bad += is_good is False
+                record.good += bool(is_good)
                 shown = record.false_alarms
                 if is_good and log.group not in shown and len(shown) < _GROUPS_SHOWN:
                     shown[log.group] = _story(

@@ -38,7 +38,8 @@ def copy_arguments(harness: Harness, cases: Sequence[Case]) -> Iterator[Proposal
             not _is_copied(plan, call.tool, call.args, ValueSource(said, _results(calls[:n])))
             for n, call in enumerate(calls)
         ):
-            failed, passed = failed + (not case.latest.passed), passed + bool(case.latest.passed)
+            passed += bool(case.latest.passed)
+            failed += not case.latest.passed
     if failed - passed >= _LEAST_GAIN:
         why = f"{counted(failed, 'failed task')} passed a value that nobody gave"
         yield Proposal(_COPYING, Set(_COPYING, "true"), why)

@@ -31,7 +31,7 @@ def propose(context: ProposalContext) -> list[Proposal]:
         signs = dict.fromkeys(anomaly.sign for anomaly in found if anomaly.sign)
         telling = (anomaly for anomaly in found if not _is_knock_on(builder.plan, anomaly, found))
         errors = [edit for anomaly in telling for edit in _edits_from_errors(builder, anomaly)]
-        return [*errors, *(_heeding(builder, sign) for sign in signs)]
+        return [*errors, *(_rule_from_sign(builder, sign) for sign in signs)]
     proposals = (each for anomaly in found for each in _edits_from_conduct(builder, anomaly))
     return list({proposal.edit: proposal for proposal in proposals}.values())
 
@@ -87,7 +87,7 @@ def _is_said(pattern: str) -> str:
     return f"any(matches(message.text, {anywhere}) for message in messages)"
 
 
-def _heeding(builder: EditBuilder, sign: WarningSign) -> Proposal:
+def _rule_from_sign(builder: EditBuilder, sign: WarningSign) -> Proposal:
     condition = sign.condition
     fields = {
         "before": format_tools(sign.writes),

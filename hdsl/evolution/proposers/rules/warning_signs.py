@@ -123,7 +123,8 @@ def _overdrawn(values: JsonObject, record: JsonObject, trace: Trace) -> Iterator
 def _at(value: Json, field: str) -> Iterator[Json]:
     """The values of a field, at any depth."""
     if isinstance(value, dict):
-        yield from [value[field]] if field in value else ()
+        if field in value:
+            yield value[field]
         value = list(value.values())
     for item in value if isinstance(value, list) else ():
         yield from _at(item, field)

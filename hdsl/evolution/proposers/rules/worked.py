@@ -64,7 +64,8 @@ def worked_steps(plan: Plan, trace: Trace) -> list[ToolCall]:
             continue
         step = ToolCall(call.tool, call.args)
         if not plan.tools[call.tool].writes:
-            steps += [] if _is_after_the_work(plan, steps) else [step]
+            if not _is_after_the_work(plan, steps):
+                steps.append(step)
         elif call.tool in named and _is_given(plan, history, step):
             reads = (each.step_before(step, ()) for each in keyed_lookups(plan, call.tool)[:1])
             steps += [*filter(None, reads), step]

@@ -55,10 +55,8 @@ class LearntGuard:
             **({} if self.is_enforced else {"otherwise": "log"}),
             "say": quote(f"This is not allowed when {self.condition.clause}."),
         }
-        bad, good = (
-            f"{counts.bad_stopped} of {counts.bad}",
-            f"{counts.good_stopped} of {counts.good}",
-        )
+        bad = f"{counts.bad_stopped} of {counts.bad}"
+        good = f"{counts.good_stopped} of {counts.good}"
         why = "it stops" if self.is_enforced else "a weaker finding, in shadow mode: it would stop"
         why += f" {bad} bad writes and {good} others"
         if self.groups:

@@ -19,7 +19,7 @@ _EXCEPTIONS = 0.02
 """The share of good writes that may break a habit."""
 _SHUFFLES, _MOST_AS_GOOD = 300, 2
 """So that labels which mean nothing pass one time in a hundred."""
-_FEWEST_FOR_CUSTOM = 10
+_FEWEST_WRITES = 10
 
 
 @dataclass
@@ -49,7 +49,9 @@ def choose(tools: Sequence[ToolEvidence], held_out: Sequence[str], basis: Basis)
         _add_shared(selection, established)
     _add_habits(selections)
     for selection in selections if basis != "labels" else ():
-        (selection.enforced if basis == "habit" else selection.watched).extend(_customs(selection))
+        (selection.enforced if basis == "habit" else selection.watched).extend(
+            _unbroken_habits(selection)
+        )
     return selections
 
 
@@ -132,10 +134,10 @@ def _beat_shuffles(selections: Sequence[Selection], labels: Sequence[tuple[int, 
     return True
 
 
-def _customs(selection: Selection) -> Iterator[FoundCondition]:
+def _unbroken_habits(selection: Selection) -> Iterator[FoundCondition]:
     """Reads that came before every write that is not known to be bad."""
     evidence, usual = selection.evidence, selection.seen & selection.evidence.good
-    if usual.bit_count() >= _FEWEST_FOR_CUSTOM and len(evidence.support(usual)) >= _FEWEST_GROUPS:
+    if usual.bit_count() >= _FEWEST_WRITES and len(evidence.support(usual)) >= _FEWEST_GROUPS:
         chosen = [each.condition for each in (*selection.enforced, *selection.watched)]
         unbroken = (habit for habit in evidence.habits[LOOKS_FIRST] if not habit.holds & usual)
         yield from [habit for habit in unbroken if habit.condition not in chosen]

@@ -59,15 +59,15 @@ class WriteSample:
         kept = defaultdict[object, list[LoggedWrite]](list)
         seen, bases = Counter[object](), set[Basis]()
         for write in writes:
-            if write.log.labels or write.log.passed is not None:
-                bases.add("labels" if write.log.labels else "passed")
             basis: Basis = "labels" if write.log.labels else "passed"
+            if write.log.labels or write.log.passed is not None:
+                bases.add(basis)
             seen[key := (write.call.tool, basis, write.is_good(basis))] += 1
             if seen[key] <= SAMPLE:
                 kept[key].append(write)
             elif (place := rng.randrange(seen[key])) < SAMPLE:
                 kept[key][place] = write
-        self.basis: Basis = min(bases, default="habit")
+        self.basis: Basis = "labels" if "labels" in bases else "passed" if bases else "habit"
         self.is_whole = all(count <= SAMPLE for count in seen.values())
         self.by_tool = defaultdict[str, list[LoggedWrite]](list)
         for write in (write for listed in kept.values() for write in listed):

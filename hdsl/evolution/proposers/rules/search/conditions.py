@@ -58,7 +58,8 @@ def on_facts(columns: Columns) -> Iterator[Condition]:
     given = {value for t, c in columns.items() if t.origin == "args" for _, value in c.holding(str)}
     for term, column in columns.items():
         if term.origin != "args":
-            yield from () if term.is_derived else (*_presence(term, column), *_sizes(term, column))
+            if not term.is_derived:
+                yield from (*_presence(term, column), *_sizes(term, column))
             # One whose values are all arguments of the calls says which record it is.
             if not (texts := _texts(column)) or not texts <= given or column.holding(list):
                 yield from _categories(term, column)
@@ -137,8 +138,9 @@ def _categories(term: Feature, column: Column) -> Iterator[Condition]:
     for value in common:
         yield Condition(f"{text} == {quote(value)}", f"{words} is {value}")
         yield Condition(f"{text} != {quote(value)}", f"{words} is not {value}", prior_cost=2)
-    if not term.is_derived and not is_id("", words):
-        for level in levels if len(levels := recurring(column.holding(int))) <= 8 else ():
+    levels = recurring(column.holding(int))
+    if not term.is_derived and not is_id("", words) and len(levels) <= 8:
+        for level in levels:
             yield Condition(f"{text} == {level}", f"{words} is {level}", prior_cost=6, freedom=1)
     for a, b in combinations(common[:8], 2):
         yield Condition(f"{text} in [{quote(a)}, {quote(b)}]", f"{words} is {a} or {b}")

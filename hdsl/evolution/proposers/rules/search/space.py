@@ -83,11 +83,10 @@ class ConditionSpace:
                 for each in promising:
                     key = each.hits, each.misses
                     longer[key] = max(each, longer.get(key, each))
-            beam = (
-                sorted(longer.values(), reverse=True)[:_BEAM]
-                if beam[0].parts
-                else [*longer.values()]
-            )
+            if beam[0].parts:
+                beam = sorted(longer.values(), reverse=True)[:_BEAM]
+            else:
+                beam = list(longer.values())
             if not beam:
                 break
         distinct = {frozenset(each.parts): each for each in sorted(found, reverse=True)}

@@ -17,7 +17,7 @@ def is_worked_example(proposal: Proposal) -> bool:
     return proposal.why == PREFERRED and proposal.path[0] == "memory"
 
 
-class Textbook:
+class ExamplePool:
     """A few examples for each kind of request, in different wordings, and the kind's skill."""
 
     def __init__(self, editor: Editor) -> None:

@@ -132,10 +132,11 @@ async def run_and_store(
         run.add_effect(key, 0, mask.effect(call))
 
     warner = spec.warner or UnknownRuleWarner([plan], settings.progress.warn)
+    warn_of_unknowns = warner.listener()
 
     def on_event(event: Event) -> None:
         mask.learn_events([event])
-        for listener in filter(None, (warner.notice, spec.callbacks.on_event, *listeners)):
+        for listener in filter(None, (warn_of_unknowns, spec.callbacks.on_event, *listeners)):
             listener(event)
 
     setup = replace(
@@ -149,7 +150,7 @@ async def run_and_store(
     trace = await context.executor.run_episode(prepared, setup, model, record_effect)
     # What it changed before it waited is its own doing too.
     trace = trace.model_copy(update={"files": setup.files | trace.files, "left": None})
-    warner.notice(*trace.events)  # What a resumed episode replays is not passed on.
+    warner.notice(trace.events)  # What a resumed episode replays is not passed on.
     # A masked episode cannot go on, and the note's digests would let a short secret be guessed.
     if trace.ending.outcome == "waiting" and not mask:
         run.note("asked", asking_guards(plan, trace))

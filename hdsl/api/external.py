@@ -49,7 +49,8 @@ class ExternalEpisodes:
         if self._folder:
             self._options = replace(self._options, store=shared_store(self._folder))
         recorder = ConversationRecorder(self._options, time.time(), context, id, saved)
-        start, callbacks = recorder.start, EpisodeCallbacks(approver, on_event=self._warner.notice)
+        start, listen = recorder.start, self._warner.listener()
+        callbacks = EpisodeCallbacks(approver, on_event=listen, on_dispatch=listen)
         began = EpisodeInput("", start.now, None, context=start.context, callbacks=callbacks)
         setup = replace(began, journal=recorder, id=recorder.id)
         return ExternalEpisode(self.policy, setup), recorder

@@ -219,7 +219,7 @@ class Prober:
 
     def _pass_warnings_on(self, trace: Trace) -> None:
         if self.warner:
-            self.warner.notice(*trace.events)
+            self.warner.notice(trace.events)
         told = [(event.rule, event.text) for event in trace.events if isinstance(event, Note)]
         if trace.ending.rule == CONTEXT_FULL:
             told.append((CONTEXT_FULL, trace.ending.reason or ""))

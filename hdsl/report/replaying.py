@@ -12,7 +12,6 @@ from hdsl.events import Called
 from hdsl.gate.decisions import Decision
 from hdsl.gate.policy import Policy
 from hdsl.gate.replay import Judged, Log, judge, stopped_among
-from hdsl.gate.unknowns import open_conditions
 from hdsl.lang.plan import Plan
 
 _LABELS = {True: "good", False: "bad"}
@@ -68,7 +67,7 @@ class ReplayResult:
         self._plan, self._fired = plan, set[str]()
         self.unknown = Counter[str]()
         """How often each abstention rule met an unknown and did not fire."""
-        self._open_rules = open_conditions(plan).keys()
+        self._open_rules = {rule.name for rule in plan.rules if rule.require is None}
         own, baseline = Policy(plan), other and Policy(other)
         for log in logs:
             judged = list(judge(own, log))

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from hdsl.memory.working import WorkingMemory
 
 _HALTING = ("abstained", "stopped", "failed")
-_UNSETTLED = ("dispatch", "withdrawal")
 
 
 class _LockedStep:
@@ -252,11 +251,11 @@ class EpisodeState:
             self.session.restore(entry)
 
     def _pass_on(self, event: Event) -> None:
-        """A listener hears of a call once, when it has its result."""
         setup, self.ending = self.setup, ending_after(self.ending, event)
         if setup.journal:
             setup.journal.add(event, self.timer.elapsed)
         self.tracer.notice(event)
-        listener = setup.callbacks.on_event
-        if listener and event.type not in _UNSETTLED and not setup.resume_log.playing:
+        kind, callbacks = event.type, setup.callbacks
+        listener = callbacks.on_dispatch if kind == "dispatch" else callbacks.on_event
+        if listener and kind != "withdrawal" and not setup.resume_log.playing:
             listener(self.session.events[-1])

@@ -58,6 +58,8 @@ class EpisodeCallbacks:
     """Given the agent's words as they arrive, unless something must see them first."""
     before_dispatch: Callable[[], Awaitable[None]] | None = None
     """Waited for before each dispatch, so that a listener can catch up or leave."""
+    on_dispatch: Callable[[Event], None] | None = None
+    """Hears of a call once it is allowed. `on_event` does only when it has its result."""
 
 
 class Journal(Protocol):

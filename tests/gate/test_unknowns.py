@@ -61,6 +61,49 @@ def test_failed_calls_and_missing_lookups_share_one_line(caplog):
     assert message.endswith("no successful call to withdraw")
 
 
+FROZEN = """abstention { rule frozen {
+  before: withdraw; when: last(get_account, account=args.account).result.status == "frozen"
+  reason: precondition
+} }
+guardrails { guard looked { on: withdraw; require: seen(get_account) } }
+"""
+
+
+def test_a_missing_lookup_is_told_only_once_a_call_gets_past_the_rule(caplog):
+    Path("bank.hdsl").write_text(bank_text(FROZEN))
+    talk, take = api.Gate("bank.hdsl").conversation(), {"account": "A1", "amount": 1}
+    assert talk.check("withdraw", take).verdict == "deny"
+    talk.record(talk.check("get_account", {"account": "A2"}), result={"status": "open"})
+    assert not caplog.messages and any(event.type == "note" for event in talk.events)
+    assert talk.check("withdraw", take).verdict == "allow"  # Its result may never come here.
+    assert caplog.messages[0].endswith("no successful call to get_account")
+
+
+@pytest.mark.parametrize(("account", "warnings"), [("A1", 0), ("A2", 1)])
+def test_an_agent_that_is_sent_to_look_is_told_of_only_if_it_looks_elsewhere(
+    account, warnings, caplog
+):
+    Path("bank.hdsl").write_text(bank_text(FROZEN))
+    take = call("withdraw", account=account, amount=1)
+    api.Agent("bank.hdsl", model=in_each_episode(take, LOOK, take)).run("Go.", state=state())
+    assert len(caplog.messages) == warnings
+
+
+@pytest.mark.parametrize(
+    ("when", "causes"),
+    [
+        ("attempts(get_account)[-1].error != null", []),
+        ("attempts(get_account)[-1].result.balanse < 0", ["there is no field `balanse`"]),
+        ('attempts(get_account, account="B")[-1].error != null', ["there is no item -1"]),
+    ],
+)
+def test_a_state_may_wait_for_the_first_call(when, causes, caplog):
+    stop = f"state stop {{ when: {when}; end: abstain; enforce: true }}"
+    Path("bank.hdsl").write_text(bank_text(f"memory {{ graph {{ {stop} }} }}"))
+    api.Agent("bank.hdsl", model=in_each_episode(LOOK)).run("Go.", state=state())
+    assert [message.split(": ")[-1] for message in caplog.messages] == causes
+
+
 def test_an_agent_and_a_probe_warn_once_for_all_their_episodes(caplog):
     agent = api.Agent("bank.hdsl", model=in_each_episode(LOOK))
     assert (agent.run("Go.", state=state()).outcome, caplog.messages) == ("done", [])

@@ -92,8 +92,8 @@ class Agent:
         self._harness = runnable(harness)
         server = {"base_url": base_url, "api": api, "key_env": key_env, "headers": headers}
         running = {"model": model, "sandbox": sandbox, "trust_code": trust_code, "shadow": shadow}
-        folder = Path(STORE if store is None else store).absolute()
-        storing = {"store": folder, "ephemeral": store is None, "masked": masked}
+        folder = None if store is None else Path(store).absolute()
+        storing = {"store": folder, "masked": masked}
         self._settings = read_settings(server | running | storing)
         self._warner = UnknownRuleWarner([self._harness.plan], self._settings.progress.warn)
         given = model_of(self._harness.plan, self._settings)

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hdsl.api import search
@@ -80,7 +81,12 @@ def evolve(
     config, settings = search.read_search(options)
     start = load(harness, settings.progress)
     listed = read_tasks(Path(tasks), settings.progress.warn)
-    return evolve_into(start, listed, settings, config, output, patch)
+    if not settings.ephemeral:
+        return evolve_into(start, listed, settings, config, output, patch)
+    with TemporaryDirectory() as folder:  # A search keeps adapters and lessons beside its store.
+        settings = replace(settings, store=Path(folder), ephemeral=False)
+        result = evolve_into(start, listed, settings, config, output, patch)
+    return replace(result, finalist_patch=None)
 
 
 def evolve_into(
@@ -139,6 +145,9 @@ async def run_search(
             "invariants", {"results": list(map(vars, prove_invariants(evolution.finalist.harness)))}
         )
         run.finish()
+        for pair in ((evolution.before, evolution.after), *evolution.transfers.values()):
+            for results in pair:
+                results.load_traces()
         return evolution, job.context.summary
 
 

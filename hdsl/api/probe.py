@@ -133,9 +133,9 @@ async def run_probe(
     async with open_probing("probe", harnesses, tasks, settings, {"trials": trials}) as job:
         job.prober.keeps_traces = settings.ephemeral
         played = await job.prober.probe(job.arms, tasks, "Probing", trials)
-        if settings.ephemeral:  # The store is gone once it closes, so each trace is cached now.
-            for episode in (episode for results in played.arms for episode in results.episodes):
-                episode.load(episode.task.id, episode.trial)
+        if settings.ephemeral:
+            for results in played.arms:
+                results.load_traces()
         cut_short = str(played.cut_short) if played.cut_short else None
         if not cut_short and job.context.run.finish() and learning:
             if any(task.split in ("validation", "test") for task in tasks):

@@ -43,8 +43,6 @@ def built_in_options() -> list[MethodOption]:
 def read_search(options: dict[str, Any]) -> tuple[SearchConfig, Settings]:
     own = {each.name: options.pop(each.name, None) for each in fields(SearchConfig)}
     settings = read_settings(options)
-    if settings.ephemeral:
-        raise InputError("a search keeps its evidence in a store; give `store` a temporary folder")
     if settings.proposer_model and own["proposer"] == "induce":
         raise InputError("--proposer induce uses no model; leave it out, or say --proposer both")
     server = settings.proposer_base_url, settings.proposer_key_env, settings.proposer_api

@@ -57,7 +57,7 @@ class Settings:
     """Of each validation task. Like a budget, it may be raised for a resumed run."""
     store: Path = STORE
     ephemeral: bool = False
-    """Neither reads nor writes `store`."""
+    """Neither reads nor writes `store`. It is what `store=None` means."""
     masked: bool = False
     """Stores and logs an episode of `run`, `chat` or `serve` with its redactions applied."""
     shadow: bool = False
@@ -70,6 +70,8 @@ class Settings:
 
 
 def read_settings(options: Mapping[str, Any]) -> Settings:
+    if options.get("store", STORE) is None:
+        options = {**options, "ephemeral": True}
     settings = Settings(**checked(Settings, options))
     if settings.sandbox not in (None, "auto", *SANDBOXES.built_in):
         SANDBOXES.find(settings.sandbox)

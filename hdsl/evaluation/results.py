@@ -72,6 +72,11 @@ class Results:
             units[episode.task.group, episode.trial].append(episode)
         return {key: unit for key, unit in units.items() if all(e.passed is not None for e in unit)}
 
+    def load_traces(self) -> None:
+        """Where the prober keeps traces, they can then be read after the store is gone."""
+        for episode in self.episodes:
+            episode.load(episode.task.id, episode.trial)
+
     @cached_property
     def scored(self) -> list[GradedEpisode]:
         return [e for e in self.episodes if (e.task.group, e.trial) in self.units]

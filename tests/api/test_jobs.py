@@ -54,8 +54,9 @@ def test_probe_and_replay(running):
     assert len(set(pairs)) == 144
 
 
-def test_a_probe_with_no_store_keeps_its_traces(running):
-    options = {"against": "strict.hdsl", "split": "test", "ephemeral": True}
+@pytest.mark.parametrize("no_store", [{"store": None}, {"ephemeral": True}])
+def test_a_probe_with_no_store_keeps_its_traces(running, no_store):
+    options = {"against": "strict.hdsl", "split": "test", **no_store}
     probed = hdsl.probe("bank.hdsl", "tasks.jsonl", **options, **running)
     verdicts = [{e.trace.calls[0].verdict for e in arm.results.episodes} for arm in probed.arms]
     assert verdicts == [{"allowed"}, {"denied"}]
@@ -63,10 +64,15 @@ def test_a_probe_with_no_store_keeps_its_traces(running):
     assert not Path(".hdsl").exists()
 
 
-def test_an_evolution_with_no_store_is_refused_before_any_model_call(running):
-    with pytest.raises(hdsl.HdslError, match="give `store` a temporary folder"):
-        hdsl.evolve("bank.hdsl", "tasks.jsonl", ephemeral=True, **running)
-    assert not running["model"].requests
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["refine", "harness2"])
+def test_an_evolution_with_no_store_leaves_only_its_patch(running, method):
+    before = set(Path().iterdir())
+    options = {"method": method, "store": None, "patch": "edits.json"}
+    result = hdsl.evolve("bank.hdsl", "tasks.jsonl", **options, **running)
+    assert result.finalist.edits and result.finalist_patch is None
+    assert set(Path().iterdir()) - before == {Path("edits.json")}
+    assert all(e.trace.calls for e in (*result.before.episodes, *result.after.episodes))
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Replay and induction on real logs: those of agents on Sierra's τ-bench airline tasks.
 
-python benchmarks/airline.py LOGS.jsonl [replay] [induce] [scale] [policy]
+python benchmarks/airline.py LOGS.jsonl [replay] [induce] [plain] [scale] [policy]
 
 `policy` reads the policy.md beside the logs, and plays back a model's replies through relay.py.
 """
@@ -25,9 +25,10 @@ from hdsl.api.induce import draft, uncontradicted, with_guards
 from hdsl.api.logs import open_logs
 from hdsl.api.settings import Settings
 from hdsl.edit.operators import Remove
-from hdsl.evolution.proposals import Proposal
-from hdsl.evolution.proposers.rules.mining.evidence import StopCounts
+from hdsl.evolution.proposals import EditBuilder, Proposal
+from hdsl.evolution.proposers.rules.mining.evidence import StopCounts, ToolEvidence, stopped_by
 from hdsl.evolution.proposers.rules.mining.induction import induce_guards
+from hdsl.evolution.proposers.rules.mining.writes import WriteSample, logged_writes
 from hdsl.gate.policy import Policy
 from hdsl.gate.replay import Log, stopped_calls
 from hdsl.lang.compiler.harness import Harness, compile_harness, load_harness
@@ -103,6 +104,25 @@ def induce(path: Path) -> None:
     verdict("guards from shuffled labels, in 10 seeds", invented, at_most=0)
 
 
+def plain(path: Path) -> None:
+    """The control: enforce, with no test, each habit of 98% of the good writes that the bad writes
+    of two customers break. One customer is held out at a time."""
+    logs, counts = open_logs(path, BARE.plan, now=NOW), StopCounts()
+    sample = WriteSample(logged_writes(BARE.plan, logs), random.Random(0))
+    for tool, writes in sample.by_tool.items():
+        evidence = ToolEvidence(EditBuilder(BARE), tool, writes, sample.basis)
+        for unseen in evidence.groups.values():
+            bad, good = evidence.bad & ~unseen, evidence.good & ~unseen
+            kept = [
+                habit
+                for habit in (*evidence.habits["mentioned"], *evidence.habits["writes once"])
+                if (habit.holds & good).bit_count() <= 0.02 * good.bit_count()
+                and len(evidence.support(habit.holds & bad)) >= 2
+            ]
+            counts += evidence.tally(stopped_by(kept), unseen)
+    show("plain mining, on unseen customers", counts, 0.07, 0.02)
+
+
 def scale(path: Path) -> None:
     """In a process of its own for each size, of which each copy has other customers."""
     episodes, costs = list(map(json.loads, path.read_text().splitlines())), []
@@ -154,5 +174,5 @@ def policy(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("replay", "induce", "scale", "policy"):
+    for part in sys.argv[2:] or ("replay", "induce", "plain", "scale", "policy"):
         globals()[part](Path(sys.argv[1]))

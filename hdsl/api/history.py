@@ -171,11 +171,10 @@ def export_memory(
 def import_memory(file: Path, text: Path, replacing: bool, folder: Path, progress: Progress) -> int:
     """Gives the number of entries."""
     entries = read_export(text)
-    if replacing and not entries:
-        cause = "it holds no entries, so --replace would forget all of the harness's experience"
-        raise InputError(f"{text}: {cause}; nothing was changed")
     with _open_experience(file, folder, progress, reading=False) as store:
         store.add(entries, replacing=replacing)
+    if replacing and not entries:
+        progress.warn(f"{text} holds no entries, so the harness now has no experience")
     return len(entries)
 
 

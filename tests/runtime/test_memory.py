@@ -151,22 +151,11 @@ def test_experience_goes_to_text_and_back(hdsl, project):
     hdsl("memory", "export", "bank.hdsl", "-o", "e.jsonl")
     (project / "bad.jsonl").write_text('{"kind": "tip"}')
     assert "bad.jsonl:1: `text`" in hdsl("memory", "import", "bank.hdsl", "bad.jsonl").stderr
-    (project / "other.jsonl").write_text('{"kind": "tip", "text": "Ask first"}')
-    hdsl("memory", "import", "bank.hdsl", "other.jsonl", "--replace")
-    assert stored() == [ExperienceEntry("tip", "Ask first")]
+    (project / "none.jsonl").write_text("")
+    emptied = hdsl("memory", "import", "bank.hdsl", "none.jsonl", "--replace")
+    assert stored() == [] and "none.jsonl holds no entries" in emptied.stderr
     hdsl("memory", "import", "bank.hdsl", "e.jsonl")
-    assert stored() == [ExperienceEntry("tip", "Ask first"), *before]
-
-
-@pytest.mark.parametrize("text", ["", "\ufeff\r\n"])
-def test_an_empty_file_does_not_replace_the_experience(hdsl, project, text):
-    (project / "bank.hdsl").write_text(bank_text("memory { experience {} }"))
-    remembering("experience {}", NOTE)
-    before = stored()
-    (project / "none.jsonl").write_bytes(text.encode())
-    done = hdsl("memory", "import", "bank.hdsl", "none.jsonl", "--replace")
-    assert done.returncode == 2 and "none.jsonl: it holds no entries" in done.stderr
-    assert stored() == before != []
+    assert stored() == before
 
 
 def test_a_repair_is_shown_when_its_failure_occurs():

@@ -38,11 +38,12 @@ def probe(output: Output, file: Path, dry_run: bool, fail_under: Any, **flags: A
 
     Example: hdsl probe support.hdsl --tasks tasks.jsonl --model gpt-5 --trials 3
     """
-    from hdsl.api.forecast import estimate_probe
     from hdsl.api.probe import probe
     from hdsl.cli.scores import show_estimate, show_probe
 
     if dry_run:
+        from hdsl.api.forecast import estimate_probe
+
         show_estimate(output, estimate_probe(file, progress=output, **flags))
         return 0
     show_probe(output, result := probe(file, progress=output, **flags))

@@ -9,6 +9,7 @@ import tarfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 _NOT_STANDARD = {"site-packages", "dist-packages", "test", "idlelib", "tkinter", "ensurepip"}
 _LOADED_LATE = ("libgcc_s.so.1",)
@@ -33,8 +34,12 @@ def not_standard() -> list[Path]:
 
 @cache
 def own_files() -> list[Path]:
-    binaries = [executable(), *standard_library().glob("lib-dynload/*.so")]
-    return [executable(), standard_library(), *shared_libraries(binaries)]
+    """The loader lists what all its modules need in one run. `ldd` would take one for each."""
+    folder = standard_library()
+    modules = " ".join(f"lib-dynload/{path.name}" for path in folder.glob("lib-dynload/*.so"))
+    variables = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": modules}
+    listed = _listed([executable(), "-c", ""], cwd=folder, env=variables)
+    return [executable(), folder, *listed]
 
 
 def common_libraries() -> list[Path]:
@@ -46,8 +51,12 @@ def common_libraries() -> list[Path]:
 
 
 def shared_libraries(binaries: Sequence[Path]) -> list[Path]:
-    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
-    found = {Path(path) for path in re.findall(r"(/.*) \(0x", listing)}
+    return _listed(["ldd", *binaries])
+
+
+def _listed(command: Sequence[str | Path], **how: Any) -> list[Path]:
+    listing = subprocess.run(command, capture_output=True, text=True, check=False, **how).stdout
+    found = {Path(path) for path in re.findall(r"\s(/.*) \(0x", listing)}
     found |= {path.with_name(name) for path in found for name in _LOADED_LATE}
     return sorted(path for path in {*found, Path("/etc/ld.so.cache")} if path.exists())
 

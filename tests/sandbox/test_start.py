@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hdsl.sandbox import guest
+from hdsl.sandbox import guest, interpreter
 from tests.support.harnesses import build
 from tests.support.scripted import call, in_each_episode, probe
 
@@ -54,3 +54,10 @@ def test_a_guest_with_another_python_compiles_its_own_program(monkeypatch):
     monkeypatch.setattr(guest, "MAGIC_NUMBER", b"other")
     guest._program.cache_clear()
     assert results("look") == ["here"]
+
+
+@pytest.mark.slow
+def test_one_run_of_the_loader_finds_the_libraries_that_ldd_does():
+    modules = interpreter.standard_library().glob("lib-dynload/*.so")
+    needed = interpreter.shared_libraries([interpreter.executable(), *modules])
+    assert interpreter.own_files()[2:] == needed != []

@@ -1,5 +1,6 @@
 """The commands about patches: apply, revert and blame."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -7,6 +8,10 @@ import click
 from hdsl.cli import options
 from hdsl.cli.options import option
 from hdsl.cli.output import Output, command
+
+_SAID_ELSEWHERE = ("run", "credit", "estimate", "interval")
+"""In blame's heading, its labels and the verdict."""
+_MOST_ITEMS = 3
 
 _patch = click.argument("patch_file", metavar="PATCH", type=options.PATH)
 _only = option("--only PATH", "Just the edits under this path. May be repeated.", multiple=True)
@@ -70,7 +75,6 @@ def blame(output: Output, **flags: Any) -> None:
 
     Example: hdsl blame support.hdsl 42
     """
-    from hdsl.api.display import to_text
     from hdsl.api.patch import blame
     from hdsl.cli.views import brief
 
@@ -79,9 +83,22 @@ def blame(output: Output, **flags: Any) -> None:
         lines = f"{credit.first_line}-{credit.last_line}"
         since = "" if credit.is_intact else ", edited since"
         output.line(f"{lines} {credit.edit.path}: from {credit.origin}{since}", bold=True)
-        for key, value in {"why": credit.edit.why, **credit.edit.evidence}.items():
-            if value and key != "run":
-                output.line(f"  {key}: {brief(to_text(value))}")
+        for label, text in _explanations(credit.edit.why, credit.edit.evidence):
+            output.line(f"  {label}: {brief(text)}")
     if not credits:
         output.line("No recorded edit wrote that; `git blame` knows who did.")
     output.document({"blame": [vars(each) | {"edit": each.edit.model_dump()} for each in credits]})
+
+
+def _explanations(why: str, evidence: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """A patch that a person wrote may have evidence of any kind."""
+    from hdsl.api.display import to_text
+
+    labels = {"needed_by": "needed by", "forbids": "also forbids"}
+    if evidence.get("credit") == "round":
+        labels |= {"fixed": "its round fixed", "broke": "its round broke"}
+    for key, value in {"why": why, **evidence}.items():
+        if value and key not in _SAID_ELSEWHERE:
+            items = list(map(to_text, value)) if isinstance(value, list) else [to_text(value)]
+            more = f" and {len(items) - _MOST_ITEMS} more" if len(items) > _MOST_ITEMS else ""
+            yield labels.get(key, key), ", ".join(items[:_MOST_ITEMS]) + more

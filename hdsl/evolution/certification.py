@@ -174,7 +174,7 @@ class Certifier:
     async def report(self, candidate: Candidate, label: str) -> Results:
         """On the test tasks, which decide nothing."""
         self._budget.held_back = 0
-        return await self._engine.evaluate(candidate, self._test, label)
+        return await self._engine.evaluate(candidate, self._test, label if self._test else None)
 
     def _hold_back_for_the_end(self, results: Results) -> None:
         """Two harnesses will each meet the held-out tasks, at about this many turns apiece.

@@ -130,7 +130,9 @@ def test_an_evolution_leaves_a_patch_with_evidence_that_can_be_probed(hdsl, flag
     run = hdsl("evolve", "bank.hdsl", "-o", "new.hdsl", "--patch", "p.json", *flags).json["run"]
     evidence = {edit.path: edit.evidence for edit in patch.read_patch(Path("p.json")).edits}
     assert evidence["abstention.status_frozen"]["fixed"] == ["K0-frozen", "K12-frozen", "K6-frozen"]
-    assert f"abstention.status_frozen: from {run}" in hdsl("blame", "new.hdsl").stdout
+    blamed = hdsl("blame", "new.hdsl").stdout
+    assert f"abstention.status_frozen: from {run}" in blamed
+    assert re.search(r"\n  fixed: [\w-]+, [\w-]+", blamed) and "estimate" not in blamed
     hdsl("apply", "bank.hdsl", "p.json", "-o", "patched.hdsl")
     assert hdsl("diff", "patched.hdsl", "new.hdsl", "--json").json["changes"] == []
     hdsl("revert", "new.hdsl", "p.json")

@@ -9,7 +9,8 @@ from hdsl.core.json import Json, JsonObject
 from hdsl.core.types import ToolSpec
 
 _STEM = 5
-_WORD = re.compile(r"[\u2e80-\u9fff]|[A-Z]?[^\W\d_A-Z\u2e80-\u9fff]+|[A-Z]+(?![a-z])")
+_WORD = r"[\u2e80-\u9fff]|[A-Z]?[^\W\d_A-Z\u2e80-\u9fff]+|[A-Z]+(?![a-z])"
+"""Slow to compile, so that waits for its first use."""
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _QUANTITY = re.compile(
     rf"((?<![\w-])-)?({_NUMBER.pattern})(?: ?(%|(?:percent|thousand|million|billion)\b)|(k)\b)?",
@@ -70,7 +71,7 @@ def quantities(said: str) -> list[list[float]]:
             exponent = _EXPONENTS.get((word or letter).casefold(), 0)
             scaled = float(Decimal(repr(plain)).scaleb(exponent))
             found.append([scaled] if word and exponent > 0 else [scaled, plain])
-    words = (word.casefold() for word in _WORD.findall(said))
+    words = (word.casefold() for word in re.findall(_WORD, said))
     return found + [[_NUMBER_WORDS[word]] for word in words if word in _NUMBER_WORDS]
 
 
@@ -79,7 +80,7 @@ def _as_object(schema: Json) -> JsonObject:
 
 
 def stems(text: str) -> set[str]:
-    words = (word.casefold() for word in _WORD.findall(text))
+    words = (word.casefold() for word in re.findall(_WORD, text))
     kept = (word for word in words if len(word) > 2 or not word.isascii())
     return {word[:_STEM] for word in kept if word not in _FILLERS.split()}
 

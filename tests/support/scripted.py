@@ -82,7 +82,9 @@ def write_tasks(path, tasks):
 
 
 def settings(model, **given):
-    return Settings(model=model, store=Path(".hdsl"), **({"sandbox": None} | given))
+    # Each job starts two guests, and with an instant model that is much of a test's time.
+    jobs = min(2, getattr(model, "slots", 0)) or None
+    return Settings(model=model, store=Path(".hdsl"), **({"sandbox": None, "jobs": jobs} | given))
 
 
 def play(

@@ -145,6 +145,7 @@ async def run_search(
             "invariants", {"results": list(map(vars, prove_invariants(evolution.finalist.harness)))}
         )
         run.finish()
+        # The store may be a temporary one, which is gone before the caller reads a trace.
         for pair in ((evolution.before, evolution.after), *evolution.transfers.values()):
             for results in pair:
                 results.load_traces()

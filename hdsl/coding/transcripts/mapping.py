@@ -14,9 +14,13 @@ from hdsl.gate.replay import Log
 from hdsl.lang.expr.values import structured
 from hdsl.lang.plan import Plan
 
-_TABLES = {**TOOL_TABLES, "swe-agent": swe_agent.TOOLS}
-_ANY_AGENT = {name: read for table in reversed(_TABLES.values()) for name, read in table.items()}
-_TABLES["swe-agent"] = {**swe_agent.TOOLS, **COMMANDS}  # These rely on its reader for a `path`.
+_TABLES = {**TOOL_TABLES, "swe-agent": {**swe_agent.TOOLS, **COMMANDS}}
+_ANY_AGENT = {
+    name: read
+    for table in reversed([*TOOL_TABLES.values(), swe_agent.TOOLS])
+    for name, read in table.items()
+}
+"""Without SWE-agent's `COMMANDS`, which rely on its reader for a `path`."""
 _HOME = Path("/home/user")
 
 

@@ -22,7 +22,7 @@ from hdsl.core.json import Json, JsonObject, encodable, to_text
 from hdsl.core.python.functions import call_with, describe
 from hdsl.core.python.injection import Injector
 from hdsl.core.python.to_json import as_json
-from hdsl.core.tool_schema import wire_name, write_tool
+from hdsl.core.tool_schema import wire_name, write_chat_tool
 from hdsl.core.types import ToolCall
 from hdsl.environments.discovery import function_of
 from hdsl.events import Approval, Called, Ending, Event
@@ -172,7 +172,7 @@ class Conversation:
     @property
     def tools(self) -> list[Any]:
         """Those on offer now, for Chat Completions."""
-        return [{"type": "function", "function": write_tool(t)} for t in self._episode.offered()]
+        return [write_chat_tool(t) for t in self._episode.offered()]
 
     def hear(self, text: str) -> str:
         """Takes in a message from the user, and gives it as the model may see it."""

@@ -36,6 +36,10 @@ def write_tool(tool: ToolSpec) -> JsonObject:
     }
 
 
+def write_chat_tool(spec: ToolSpec) -> JsonObject:
+    return {"type": "function", "function": write_tool(spec)}
+
+
 def _members(schema: Json, root: JsonObject, depth: int) -> tuple[JsonObject, list[str]]:
     """The properties of all its forms, and the names that every form requires."""
     if not (isinstance(schema, dict) and depth):

@@ -1,8 +1,8 @@
 """OpenAI's Chat Completions."""
 
 from hdsl.core.json import Json, JsonObject, to_text
-from hdsl.core.tool_schema import wire_name, write_tool
-from hdsl.core.types import Message, RawToolCall, ToolSpec
+from hdsl.core.tool_schema import wire_name, write_chat_tool
+from hdsl.core.types import Message, RawToolCall
 from hdsl.events import Completion
 from hdsl.models.formats.common import completion, read_call, with_whole_prompt
 from hdsl.models.model import ModelRequest
@@ -37,10 +37,6 @@ def read_reply(reply: JsonObject, request: ModelRequest) -> Completion:
         cut_off=finish in ("length", "model_length"),
         refused=bool(message.get("refusal")) or finish.startswith("content_filter"),
     )
-
-
-def write_chat_tool(spec: ToolSpec) -> JsonObject:
-    return {"type": "function", "function": write_tool(spec)}
 
 
 def words_so_far(text: str) -> str:

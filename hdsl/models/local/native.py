@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator
 
 from hdsl.core.json import JsonObject
-from hdsl.core.tool_schema import wire_name
+from hdsl.core.tool_schema import wire_name, write_chat_tool
 from hdsl.core.types import Message, RawToolCall
 from hdsl.gate.arguments import read_arguments
-from hdsl.models.formats.chat import write_chat_tool
 from hdsl.models.formats.common import with_whole_prompt
 from hdsl.models.local.grammar import JSON, either, literal, text_not_starting, text_without
 from hdsl.models.local.tool_format import ToolFormat

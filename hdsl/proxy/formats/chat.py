@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from hdsl.core.json import Json, JsonObject
+from hdsl.core.tool_schema import write_chat_tool
 from hdsl.core.types import Message, RawToolCall, ToolSpec
 from hdsl.core.usage import TokenUsage, read_usage
-from hdsl.models.formats.chat import write_chat_tool
 from hdsl.models.formats.common import arguments_of
 from hdsl.proxy.formats.chat_stream import ChatRelay, only_choice
 from hdsl.proxy.formats.protocol import (
